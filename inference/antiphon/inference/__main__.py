@@ -1,0 +1,50 @@
+"""The worker program, which `antiphon serve` starts.
+
+`prepare` downloads and converts the models, then exits and so frees the memory that this took.
+`work` loads them and serves the link.
+"""
+
+import argparse
+import gc
+import logging
+import os
+import signal
+import sys
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+from antiphon.inference.echo import EchoEngine
+from antiphon.inference.engine import Engine
+from antiphon.inference.link.connection import SECRET_VARIABLE
+from antiphon.inference.worker import serve
+
+MODELS = ("antiphon-composed", "echo")
+
+
+def load(model: str, capacity: int | None) -> Engine[Any]:
+    return EchoEngine(capacity)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m antiphon.inference", description=__doc__)
+    parser.add_argument("command", choices=["prepare", "work"])
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--id", default="worker")
+    parser.add_argument("--socket", type=Path, default="worker.sock")
+    parser.add_argument("--capacity", type=int, help="most sessions of each model")
+    args = parser.parse_args()
+    logging.basicConfig(format=f"%(asctime)s {args.id} %(levelname)s %(message)s")
+    if args.command == "prepare":
+        sys.exit(0)
+    # Ctrl-C reaches the whole process group, but the parent ends calls before it stops us.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    engines = {model: load(model, args.capacity) for model in args.models}
+    # A full collection over the loaded libraries would take longer than a frame.
+    gc.freeze()
+    uvloop.run(serve(args.id, args.socket, os.environ[SECRET_VARIABLE], engines))
+
+
+if __name__ == "__main__":
+    main()

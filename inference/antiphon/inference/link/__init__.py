@@ -1,0 +1,1 @@
+"""The link between media and a worker: the only part of `inference` that `api` may import."""
