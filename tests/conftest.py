@@ -1,0 +1,21 @@
+import pytest
+from hypothesis import settings
+
+from tests.server import running_server
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def echo_server(tmp_path_factory):
+    """A shared server with `echo` alone. A test that harms a process starts its own."""
+    with running_server(tmp_path_factory.mktemp("echo"), "--models", "echo") as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def voice_server(tmp_path_factory):
+    """A shared server with every model."""
+    with running_server(tmp_path_factory.mktemp("voice")) as server:
+        yield server
