@@ -1,0 +1,1 @@
+"""`antiphon talk`: a terminal client with live captions."""

@@ -1,0 +1,1 @@
+"""Benchmarks, and the scripted caller that they share with the tests."""
