@@ -62,7 +62,7 @@ class Connection[Incoming](asyncio.Protocol):
         if self._transport.is_closing():
             return
         if self._transport.get_write_buffer_size() > MAX_UNSENT_BYTES:
-            self._fail(LinkError("the peer stopped reading"))
+            self.abort(LinkError("the peer stopped reading"))
             return
         body = msgspec.msgpack.encode(message)
         self._transport.write(_LENGTH.pack(len(body)) + body)
@@ -70,12 +70,17 @@ class Connection[Incoming](asyncio.Protocol):
     def close(self) -> None:
         self._transport.close()
 
+    def abort(self, fault: Exception) -> None:
+        """Closes without waiting for the peer to read what is unsent."""
+        self._fault = fault
+        self._transport.abort()
+
     @override
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._transport.write(_GREETING.pack(_MAGIC, LINK_VERSION, self._nonce))
         self._timeout = asyncio.get_running_loop().call_later(
-            HANDSHAKE_TIMEOUT_S, self._fail, LinkError("the peer did not finish the handshake")
+            HANDSHAKE_TIMEOUT_S, self.abort, LinkError("the peer did not finish the handshake")
         )
 
     @override
@@ -85,16 +90,12 @@ class Connection[Incoming](asyncio.Protocol):
             while not self._transport.is_closing() and self._read():
                 pass
         except (LinkError, msgspec.DecodeError) as error:
-            self._fail(error)
+            self.abort(error)
 
     @override
     def connection_lost(self, exc: Exception | None) -> None:
         self._timeout.cancel()
         self._on_close(self._fault or exc)
-
-    def _fail(self, error: Exception) -> None:
-        self._fault = error
-        self._transport.abort()
 
     def _take(self, count: int) -> bytearray | None:
         if len(self._received) < count:

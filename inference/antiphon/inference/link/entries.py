@@ -7,6 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+# The engines that a worker can load. The first is the default.
+MODELS = ("antiphon-composed", "echo")
+
 type Role = Literal["user", "assistant"]
 type Eagerness = Literal["low", "medium", "high"]
 

@@ -1,0 +1,30 @@
+"""The `antiphon` command. Each subcommand imports what is heavy only when it runs."""
+
+import argparse
+import sys
+
+from antiphon.api.cli import keys, serve, status, talk
+from antiphon.api.cli.errors import CommandError
+
+_COMMANDS = {
+    "serve": (serve, "run the server and its workers"),
+    "status": (status, "list the running server's processes"),
+    "keys": (keys, "create and list API keys"),
+    "talk": (talk, "hold a conversation from the terminal"),
+}
+
+
+def main() -> int:
+    description = "A realtime, full-duplex voice API that speaks the GPT-Live protocol."
+    parser = argparse.ArgumentParser(prog="antiphon", description=description)
+    commands = parser.add_subparsers(dest="command", required=True)
+    for name, (module, summary) in _COMMANDS.items():
+        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
+    args = parser.parse_args()
+    try:
+        return int(_COMMANDS[args.command][0].run(args))
+    except (CommandError, OSError) as error:
+        print(f"antiphon: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,183 @@
+"""`antiphon serve`."""
+
+import argparse
+import asyncio
+import errno
+import os
+import resource
+import secrets
+import shlex
+import shutil
+import socket
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from antiphon.api import settings
+from antiphon.api.cli.errors import CommandError
+from antiphon.api.fleet import roster as rosters
+from antiphon.api.fleet.child import start_logging
+from antiphon.api.fleet.roster import Member, Roster
+from antiphon.api.fleet.status import ask_media
+from antiphon.api.fleet.supervisor import Supervisor
+from antiphon.inference.link.entries import MODELS
+
+# The shortest limit on a Unix socket's path, which is that of macOS.
+MAX_SOCKET_PATH_BYTES = 103
+OPEN_FILES = 8_192
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add, count = parser.add_argument, _whole_number(1, 1_024)
+    add("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
+    add("--port", type=_whole_number(0, 65_535), default=8000, help="(default: 8000; 0 picks one)")
+    add("--workers", type=count, default=1, metavar="N", help="worker processes (default: 1)")
+    add("--media", type=count, default=1, metavar="N", help="media processes (default: 1)")
+    add(
+        "--models",
+        nargs="+",
+        choices=MODELS,
+        default=MODELS,
+        help="engines to load; gpt-live-* names select the first (default: all)",
+    )
+    add("--capacity", type=count, metavar="N", help="most sessions per model on each worker")
+
+
+def run(args: argparse.Namespace) -> int:
+    start_logging("serve")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # The usual soft limits, 256 and 1,024, are below what a media process may hold.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+    with (
+        _claim_data_dir(),
+        _listen(args.host, args.port) as listener,
+        # Not in the data folder, whose path may be too long for a socket's.
+        tempfile.TemporaryDirectory(prefix="antiphon-") as socket_dir,
+    ):
+        roster = _make_roster(args, listener, socket_dir)
+        if len(bytes(roster.handover_path("media-1024"))) > MAX_SOCKET_PATH_BYTES:
+            raise CommandError("TMPDIR is too long for Unix sockets. Set it to a shorter path.")
+        rosters.write_roster(roster)
+        supervisor = Supervisor(roster, listener, args.capacity)
+        return asyncio.run(supervisor.run(lambda: _announce_when_ready(roster, listener)))
+
+
+def _whole_number(low: int, high: int) -> Callable[[str], int]:
+    def number(text: str) -> int:
+        if not low <= int(text) <= high:
+            raise argparse.ArgumentTypeError(f"must be from {low} to {high}")
+        return int(text)
+
+    return number
+
+
+@contextmanager
+def _claim_data_dir() -> Iterator[None]:
+    folder = settings.data_dir()
+    try:
+        lock = settings.private_file(rosters.LOCK_FILE).open("rb")
+    except OSError as error:
+        raise CommandError(
+            f"Cannot use the data folder {folder}: {error.strerror}. Change ANTIPHON_DATA_DIR."
+        ) from None
+    with lock:
+        if not rosters.take_lock(lock):
+            raise CommandError(
+                f"A server is already running on the data folder {folder}. "
+                "Stop it, or give this one its own ANTIPHON_DATA_DIR and --port."
+            )
+        # A killed server leaves its roster behind.
+        (folder / rosters.ROSTER_FILE).unlink(missing_ok=True)
+        try:
+            yield
+        finally:
+            (folder / rosters.ROSTER_FILE).unlink(missing_ok=True)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=2_048)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            message = f"Port {port} is in use. Stop what holds it, or choose another with --port."
+        else:
+            message = f"Cannot listen: {error.strerror}. Choose another --host or --port."
+        raise CommandError(message) from None
+
+
+def _own_address(listener: socket.socket) -> tuple[str, int]:
+    host, port = listener.getsockname()[:2]
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), port
+
+
+def _make_roster(args: argparse.Namespace, listener: socket.socket, socket_dir: str) -> Roster:
+    # It lasts across restarts, so that api can settle the sessions that a crash left open.
+    id_file = settings.private_file("gateway-id")
+    if not id_file.read_text():
+        id_file.write_text(f"gateway_{secrets.token_hex(8)}")
+    host, port = _own_address(listener)
+    return Roster(
+        gateway_id=id_file.read_text(),
+        base_url=f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1",
+        local_key=f"local-{secrets.token_hex(24)}",
+        link_secret=secrets.token_hex(32),
+        socket_dir=socket_dir,
+        models=list(dict.fromkeys(args.models)),
+        members=[
+            Member("api", "api-0"),
+            *(Member("media", f"media-{n}") for n in range(args.media)),
+            *(Member("worker", f"worker-{n}") for n in range(args.workers)),
+        ],
+    )
+
+
+async def _announce_when_ready(roster: Roster, listener: socket.socket) -> None:
+    while not (await _workers_are_up(roster) and await _api_is_up(listener)):  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    first_key = settings.data_dir() / rosters.FIRST_KEY_FILE
+    lines = [f"Antiphon is ready at {roster.base_url}", f"Models: {', '.join(roster.models)}"]
+    with suppress(FileNotFoundError):
+        lines.append(f"API key, shown only this once: {first_key.read_text()}")
+    talk = _talk_command()
+    lines += [
+        "",
+        "Talk to it from another terminal, by microphone or from a file:",
+        f"  {talk}",
+        f"  {talk} --input question.wav --output answer.wav",
+        "",
+        "Ctrl-C stops the server.",
+    ]
+    sys.stdout.write("\n".join(lines) + "\n")
+    sys.stdout.flush()
+    first_key.unlink(missing_ok=True)
+
+
+async def _workers_are_up(roster: Roster) -> bool:
+    reports = (await ask_media(roster)).values()
+    workers = [worker for report in reports for worker in report.workers.values()]
+    return len(reports) == len(roster.ids("media")) and all(one.capacity for one in workers)
+
+
+async def _api_is_up(listener: socket.socket) -> bool:
+    with suppress(OSError):
+        reader, writer = await asyncio.open_connection(*_own_address(listener))
+        try:
+            writer.write(b"GET /health/live HTTP/1.0\r\n\r\n")
+            return b" 200 " in await reader.readline()
+        finally:
+            writer.close()
+    return False
+
+
+def _talk_command() -> str:
+    """A command that works when pasted into a new terminal, in any folder."""
+    program = Path(sys.argv[0]).absolute()
+    # An activated virtual environment is on this terminal's PATH only.
+    on_path = shutil.which("antiphon") == str(program) and "VIRTUAL_ENV" not in os.environ
+    command = f"{'antiphon' if on_path else shlex.quote(str(program))} talk"
+    if os.environ.get(settings.DATA_DIR_VARIABLE):
+        return f"{settings.DATA_DIR_VARIABLE}={shlex.quote(str(settings.data_dir()))} {command}"
+    return command

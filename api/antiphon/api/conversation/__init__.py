@@ -1,0 +1,1 @@
+"""What was said in a session: its journal, and the transcript that the client sees."""

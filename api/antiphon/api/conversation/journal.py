@@ -1,0 +1,81 @@
+"""A session's journal: numbered entries that media writes and api follows."""
+
+from typing import Any
+
+from antiphon.inference.link.entries import Context, Record, Seed, Setup, Word
+
+
+class Caller(Record, frozen=True):
+    """Whose session it is. The local credential has no `key_id`."""
+
+    project_id: str
+    key_id: str | None
+
+
+class Started(Record, frozen=True):
+    """The first entry. `settings` is the resolved session, less its instructions and history."""
+
+    caller: Caller
+    setup: Setup
+    settings: dict[str, Any]
+    unix_s: float
+
+
+class Withdrawn(Record, frozen=True):
+    """The engine had no room for the `Context` in entry `number`, so a rebuild leaves it out."""
+
+    number: int
+
+
+class Metered(Record, frozen=True):
+    """The usage so far, so that a crash loses little of it."""
+
+    seconds: int
+
+
+class Ended(Record, frozen=True):
+    """The last entry."""
+
+    reason: str
+    seconds: int
+    unix_s: float
+
+
+type JournalEntry = Started | Seed | Context | Withdrawn | Word | Metered | Ended
+
+
+class Page(Record, frozen=True):
+    """A run of one journal's entries, from number `first` on."""
+
+    session_id: str
+    first: int
+    entries: list[JournalEntry]
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.entries)
+
+
+class Journal:
+    def __init__(self, session_id: str) -> None:
+        self.session_id = session_id
+        self.entries: list[JournalEntry] = []
+        self._stored = 0
+
+    def add(self, entry: JournalEntry) -> int:
+        """Returns the entry's number."""
+        self.entries.append(entry)
+        return len(self.entries) - 1
+
+    def unstored(self, limit: int) -> Page:
+        """The entries that api has not acknowledged. They are offered again until it does."""
+        first = self._stored
+        return Page(self.session_id, first, self.entries[first : first + limit])
+
+    def acknowledge(self, end: int) -> None:
+        self._stored = max(self._stored, min(end, len(self.entries)))
+
+    @property
+    def settled(self) -> bool:
+        """Whether the session is over and all of it is stored."""
+        return 0 < self._stored == len(self.entries) and isinstance(self.entries[-1], Ended)

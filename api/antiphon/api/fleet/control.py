@@ -1,0 +1,119 @@
+"""The control link to a media process, on which each request gets one answer, in order."""
+
+import asyncio
+from collections import deque
+from pathlib import Path
+from typing import Self
+
+from antiphon.api.conversation.journal import Caller, Page
+from antiphon.inference.link.connection import Connection, LinkError
+from antiphon.inference.link.entries import Record
+
+# A media process that takes longer is frozen.
+ANSWER_TIMEOUT_S = 2
+
+
+class Ask(Record, frozen=True):
+    """Asks for a `Report`."""
+
+
+class WorkerReport(Record, frozen=True):
+    """A worker as one media process sees it. It offers no `capacity` while it does not answer."""
+
+    capacity: dict[str, int]
+    sessions: dict[str, int]
+    late_frames: int
+
+
+class Report(Record, frozen=True):
+    """`boot_id` is new at each start of the process. `late_ticks` ran over a frame behind."""
+
+    boot_id: str
+    accepting: bool
+    connections: int
+    late_ticks: int
+    workers: dict[str, WorkerReport]
+
+
+class Follow(Record, frozen=True):
+    """Acknowledges each journal up to an entry number, and asks for the `Pages` that follow."""
+
+    stored: dict[str, int]
+
+
+class Pages(Record, frozen=True):
+    pages: list[Page]
+
+
+class HangUp(Record, frozen=True):
+    """Ends a session, if this process has it. The answer is `Done`."""
+
+    session_id: str
+
+
+class Done(Record, frozen=True):
+    pass
+
+
+class Handover(Record, frozen=True):
+    """Goes with a client's socket: whose it is, and the upgrade response that media is to send."""
+
+    caller: Caller
+    response: bytes
+
+
+type Request = Ask | Follow | HangUp
+type Answer = Report | Pages | Done
+
+
+class MediaClient:
+    """Every failure is an `OSError`, after which the client is of no further use."""
+
+    def __init__(self, secret: str) -> None:
+        self._waiting: deque[asyncio.Future[Answer | None]] = deque()
+        self._closed = False
+        self._link: Connection[Answer] = Connection(
+            "connector",
+            secret,
+            Answer,
+            on_ready=lambda: self._resolve(Done()),
+            on_message=self._resolve,
+            on_close=self._on_close,
+        )
+
+    @classmethod
+    async def connect(cls, path: Path, secret: str) -> Self:
+        client = cls(secret)
+        handshake = client._expect()
+        await asyncio.get_running_loop().create_unix_connection(lambda: client._link, str(path))
+        await client._wait(handshake, Done)
+        return client
+
+    async def request[A: Answer](self, request: Request, kind: type[A]) -> A:
+        if self._closed:
+            raise LinkError("the media process is gone")
+        self._link.send(request)
+        return await self._wait(self._expect(), kind)
+
+    def close(self) -> None:
+        self._link.close()
+
+    def _expect(self) -> asyncio.Future[Answer | None]:
+        self._waiting.append(asyncio.get_running_loop().create_future())
+        return self._waiting[-1]
+
+    async def _wait[A: Answer](self, future: asyncio.Future[Answer | None], kind: type[A]) -> A:
+        await asyncio.wait([future], timeout=ANSWER_TIMEOUT_S)
+        if future.done() and isinstance(answer := future.result(), kind):
+            return answer
+        fault = LinkError("the media process did not answer")
+        self._link.abort(fault)
+        raise fault
+
+    def _resolve(self, answer: Answer | None) -> None:
+        self._waiting.popleft().set_result(answer)
+
+    def _on_close(self, fault: Exception | None) -> None:
+        self._closed = True
+        while self._waiting:
+            self._resolve(None)

@@ -1,0 +1,88 @@
+"""api's view of one media process, whose journals it follows into the database."""
+
+import asyncio
+import logging
+from contextlib import suppress
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from antiphon.api.fleet import control
+from antiphon.api.fleet.roster import Roster
+from antiphon.api.store.database import Database
+from antiphon.api.store.sessions import Owner, close_orphans, store_pages
+
+log = logging.getLogger(__name__)
+
+FOLLOW_INTERVAL_S = 0.25
+RECONNECT_S = 0.05
+# So that a reader is not kept waiting by journals that grow as fast as they are stored.
+MAX_ROUNDS = 16
+
+
+class Follower:
+    def __init__(self, media_id: str, roster: Roster, database: Database) -> None:
+        self.media_id = media_id
+        # As last reported, plus those handed over since.
+        self.connections = 0
+        self._roster, self._database = roster, database
+        self._client: control.MediaClient | None = None
+        self._settled_boot_id: str | None = None
+        self._storing = asyncio.Lock()
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None
+
+    async def run(self) -> None:
+        path, secret = self._roster.link_path(self.media_id), self._roster.link_secret
+        while True:
+            with suppress(OSError):
+                self._client = await control.MediaClient.connect(path, secret)
+            while self.connected:
+                await self.catch_up()
+                await asyncio.sleep(FOLLOW_INTERVAL_S if self.connected else 0)
+            await asyncio.sleep(RECONNECT_S)
+
+    async def report(self) -> control.Report | None:
+        if report := await self._request(control.Ask(), control.Report):
+            self.connections = report.connections
+        return report
+
+    async def hang_up(self, session_id: str) -> bool:
+        return await self._request(control.HangUp(session_id), control.Done) is not None
+
+    async def catch_up(self) -> None:
+        """Stores what the journals hold now. What it cannot store, media offers again."""
+        async with self._storing:
+            try:
+                await self._store()
+            except SQLAlchemyError as error:
+                log.warning("Cannot store sessions yet: %s", str(error).partition("\n")[0])
+
+    async def _store(self) -> None:
+        if (report := await self.report()) is None:
+            return
+        client, database = self._client, self._database
+        owner = Owner(self._roster.gateway_id, self.media_id, report.boot_id)
+        if self._settled_boot_id != owner.boot_id:
+            await asyncio.to_thread(close_orphans, database, owner, self._roster.ids("media"))
+            self._settled_boot_id = owner.boot_id
+        stored: dict[str, int] = {}
+        for _ in range(MAX_ROUNDS):
+            answer = await self._request(control.Follow(stored), control.Pages)
+            # A new client may be talking to a new process, which `owner` does not describe.
+            if answer is None or not answer.pages or self._client is not client:
+                return
+            await asyncio.to_thread(store_pages, database, owner, answer.pages)
+            stored = {page.session_id: page.end for page in answer.pages}
+
+    async def _request[A: control.Answer](
+        self, request: control.Request, kind: type[A]
+    ) -> A | None:
+        if client := self._client:
+            try:
+                return await client.request(request, kind)
+            except OSError:
+                if self._client is client:
+                    self._client = None
+        return None

@@ -1,0 +1,53 @@
+"""Passes a client's socket from api to media, over a Unix connection of its own.
+
+Media closes that connection once it holds the socket, and only then does api let go.
+"""
+
+import asyncio
+import os
+import socket
+from pathlib import Path
+
+import msgspec
+
+from antiphon.api.fleet.control import ANSWER_TIMEOUT_S, Handover
+
+_TAKEN = b"+"
+
+
+async def give(path: Path, descriptor: int, handover: Handover) -> None:
+    """Raises `OSError` if media did not take it. The caller's `descriptor` stays open."""
+    loop = asyncio.get_running_loop()
+    # The client may leave while we connect, and its descriptor's number go to another client.
+    with socket.socket(fileno=os.dup(descriptor)) as client, socket.socket(socket.AF_UNIX) as line:
+        line.setblocking(False)
+        async with asyncio.timeout(ANSWER_TIMEOUT_S):
+            await loop.sock_connect(line, str(path))
+            socket.send_fds(line, [msgspec.msgpack.encode(handover)], [client.fileno()])
+            if await loop.sock_recv(line, 1) != _TAKEN:
+                raise ConnectionError("the media process did not take the socket")
+
+
+async def take(line: socket.socket) -> tuple[socket.socket, Handover]:
+    """Reads one handover from a connection that api made. Raises `OSError` if none comes."""
+    loop = asyncio.get_running_loop()
+    with line:
+        readable = asyncio.Event()
+        loop.add_reader(line, readable.set)
+        try:
+            # No time limit: api may be frozen between its two steps, and its death wakes us.
+            await readable.wait()
+        finally:
+            loop.remove_reader(line)
+        message, descriptors, _, _ = socket.recv_fds(line, 1 << 16, 1)
+        if not descriptors:
+            raise ConnectionError("no socket came")
+        client = socket.socket(fileno=descriptors[0])
+        try:
+            client.set_inheritable(False)
+            line.send(_TAKEN)
+        except OSError:
+            # api gave up waiting, and has answered the client itself.
+            client.close()
+            raise
+        return client, msgspec.msgpack.decode(message, type=Handover)

@@ -1,0 +1,1 @@
+"""The api process: REST, key checks, and passing WebSockets to media."""

@@ -1,0 +1,94 @@
+"""The api program, which `antiphon serve` starts with its ID and the listening descriptor."""
+
+import asyncio
+import socket
+import sys
+from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import override
+
+import uvicorn
+import uvloop
+
+from antiphon.api import settings
+from antiphon.api.accounts import keys
+from antiphon.api.fleet.child import on_stop, start_logging
+from antiphon.api.fleet.roster import FIRST_KEY_FILE, read_roster
+from antiphon.api.http.gateway import Gateway
+from antiphon.api.http.routes import create_app
+from antiphon.api.http.upgrade import Upgrade
+from antiphon.api.store.database import Database, StoreError, open_database
+
+# How long an orphan waits for media to end its calls, so that their usage is stored.
+LAST_ENTRIES_S = 4
+
+
+class _Server(uvicorn.Server):
+    @override
+    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
+        return nullcontext()
+
+
+def set_up_default_project(database: Database) -> str:
+    project = keys.ensure_project(database, keys.DEFAULT_PROJECT)
+    if adopted := settings.adopted_key():
+        keys.adopt_key(database, project, adopted)
+    elif not keys.list_keys(database, project.name):
+        secret = keys.new_secret()
+        # Written first, so that no crash leaves a key that nobody was shown.
+        settings.private_file(FIRST_KEY_FILE).write_text(secret)
+        keys.add_key(database, project, secret)
+    return project.id
+
+
+async def serve(gateway: Gateway, listener: socket.socket) -> None:
+    config = uvicorn.Config(
+        create_app(gateway),
+        http="h11",
+        ws=Upgrade,
+        ws_per_message_deflate=False,
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_graceful_shutdown=1,
+    )
+    server, orphaned = _Server(config), asyncio.Event()
+
+    def stop() -> None:
+        server.should_exit = True
+
+    def stop_after_media() -> None:
+        orphaned.set()
+        stop()
+
+    on_stop(terminated=stop, orphaned=stop_after_media)
+    async with asyncio.TaskGroup() as tasks:
+        following = [tasks.create_task(follower.run()) for follower in gateway.followers]
+        # A request that waited out a restart in the backlog should find media connected.
+        await _until_connected(gateway, True, 0.5)
+        await server.serve([listener])
+        if orphaned.is_set():
+            await _until_connected(gateway, False, LAST_ENTRIES_S)
+        for task in following:
+            task.cancel()
+
+
+async def _until_connected(gateway: Gateway, connected: bool, timeout_s: float) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(timeout_s):
+            while any(one.connected != connected for one in gateway.followers):  # noqa: ASYNC110
+                await asyncio.sleep(0.01)
+
+
+def main(api_id: str, descriptor: str) -> None:
+    start_logging(api_id)
+    try:
+        database = open_database()
+        gateway = Gateway(read_roster(), database, set_up_default_project(database))
+    except StoreError as error:
+        sys.exit(f"antiphon: {error}")
+    uvloop.run(serve(gateway, socket.socket(fileno=int(descriptor))))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,62 @@
+"""Context that the client appends, from the command to its acknowledgement."""
+
+from typing import Literal, NamedTuple, cast
+
+from antiphon.api.conversation.journal import Journal, Withdrawn
+from antiphon.api.protocol import limits
+from antiphon.api.protocol.client_events import ContextAppend
+from antiphon.api.protocol.errors import ProtocolError, excerpt
+from antiphon.api.protocol.server_events import AppendedType, ContextAppended
+from antiphon.inference.link.entries import Context
+from antiphon.inference.link.messages import Applied, Rejected
+
+
+class _Pending(NamedTuple):
+    event: ContextAppend
+    start_ms: int
+
+
+class Appends:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._pending: dict[int, _Pending] = {}
+        self._count = 0
+
+    def add(self, event: ContextAppend, now_ms: int) -> tuple[int, Context]:
+        """Returns the new journal entry and its number."""
+        if event.delegation_id is not None:
+            message = f"This session has no delegation '{excerpt(event.delegation_id)}'. Use null."
+            raise ProtocolError("invalid_value", message, "delegation_id")
+        if len(self._pending) >= limits.MAX_PENDING_APPENDS:
+            message = f"{limits.MAX_PENDING_APPENDS} appends already await their acknowledgement."
+            raise ProtocolError("context_limit_exceeded", message)
+        if self._count >= limits.MAX_APPENDS:
+            message = f"A session takes at most {limits.MAX_APPENDS} appends."
+            raise ProtocolError("context_limit_exceeded", message)
+        kind = cast(Literal["instructions", "thinking", "commentary"], event.type.split(".")[1])
+        context = Context(kind, event.content)
+        number = self._journal.add(context)
+        self._pending[number] = _Pending(event, now_ms)
+        self._count += 1
+        return number, context
+
+    def settle(self, note: Applied | Rejected, now_ms: int) -> ContextAppended | ProtocolError:
+        event, start_ms = self._pending.pop(note.number)
+        if isinstance(note, Applied):
+            return ContextAppended(
+                type=cast(AppendedType, f"{event.type}ed"),
+                client_event_id=event.event_id,
+                start_ms=start_ms,
+                end_ms=max(start_ms, now_ms),
+            )
+        self._journal.add(Withdrawn(note.number))
+        error = ProtocolError("context_limit_exceeded", note.message, "content")
+        return error.about(event.event_id)
+
+    def abandon(self) -> list[ProtocolError]:
+        message = "The session closed before the model took in this append."
+        pending, self._pending = self._pending, {}
+        return [
+            ProtocolError("context_injection_incomplete", message).about(event.event_id)
+            for event, _ in pending.values()
+        ]

@@ -1,0 +1,1 @@
+"""Wire events and session configuration. Nothing here does I/O."""

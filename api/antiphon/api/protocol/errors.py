@@ -1,0 +1,87 @@
+"""Every error that a client can get, over WebSocket or HTTP."""
+
+from typing import Literal, Self
+
+from pydantic import BaseModel
+
+type RequestCode = Literal[
+    "context_injection_incomplete",
+    "context_limit_exceeded",
+    "fixture_active",
+    "forbidden",
+    "immutable_field_update",
+    "input_audio_overflow",
+    "invalid_api_key",
+    "invalid_audio",
+    "invalid_json",
+    "invalid_value",
+    "message_too_large",
+    "method_not_allowed",
+    "missing_required_parameter",
+    "model_not_found",
+    "not_found",
+    "session_already_started",
+    "session_expired",
+    "session_not_started",
+    "slow_client",
+    "start_timeout",
+    "unknown_event",
+    "unknown_parameter",
+    "unsupported_feature",
+]
+type ServerCode = Literal[
+    "engine_failed",
+    "internal_error",
+    "server_at_capacity",
+    "server_shutting_down",
+    "server_unavailable",
+    "worker_lost",
+]
+type Code = RequestCode | ServerCode
+
+
+class ErrorBody(BaseModel):
+    type: Literal["invalid_request_error", "server_error"]
+    code: Code
+    message: str
+    param: str | None = None
+    client_event_id: str | None = None
+
+
+class ProtocolError(Exception):
+    """The client asked for something that it cannot have."""
+
+    error_type: Literal["invalid_request_error", "server_error"] = "invalid_request_error"
+
+    def __init__(self, code: Code, message: str, param: str | None = None) -> None:
+        super().__init__(message)
+        self.code, self.param = code, param
+        self.client_event_id: str | None = None
+
+    def about(self, client_event_id: str | None) -> Self:
+        """Names the command that caused it."""
+        self.client_event_id = client_event_id
+        return self
+
+    def body(self) -> ErrorBody:
+        return ErrorBody(
+            type=self.error_type,
+            code=self.code,
+            message=str(self),
+            param=self.param,
+            client_event_id=self.client_event_id,
+        )
+
+
+class ServerError(ProtocolError):
+    """The request was good, and the server could not serve it."""
+
+    error_type = "server_error"
+
+    def __init__(self, code: ServerCode, message: str) -> None:
+        super().__init__(code, message)
+
+
+def excerpt(text: str) -> str:
+    """A client's text, short enough to quote in an error."""
+    return text if len(text) <= 80 else f"{text[:80]}..."

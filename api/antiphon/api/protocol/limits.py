@@ -1,0 +1,29 @@
+"""The limits that a client can meet. docs/protocol.md lists them."""
+
+# Room for the longest fixture in base64.
+MAX_MESSAGE_BYTES = 2 << 20
+# Events without audio are parsed in full, which must take well under a frame.
+MAX_COMMAND_BYTES = 512 << 10
+# A longer message is not even read, so its connection cannot go on.
+MAX_SKIPPED_BYTES = 8 << 20
+
+# Only a worker can count tokens. These allow for any text within the official token limits.
+MAX_INSTRUCTIONS_CHARS = 100_000
+MAX_HISTORY_CHARS = 50_000
+MAX_APPEND_CHARS = 4_000
+MAX_HISTORY_MESSAGES = 128
+MAX_NAME_CHARS = 512
+
+MAX_APPENDS = 4_096
+MAX_PENDING_APPENDS = 64
+MAX_FIXTURE_S = 30
+MAX_BACKLOG_S = 30
+MAX_GAIN_DB = 12
+
+START_TIMEOUT_S = 600
+MAX_SESSION_S = 2 * 60 * 60
+USAGE_INTERVAL_S = 5
+
+MAX_UNSENT_BYTES = 2 << 20
+MAX_UNSENT_S = 10
+MAX_CONNECTIONS = 1_024

@@ -1,0 +1,64 @@
+"""The schema. Every change to it needs a migration, and must suit both SQLite and PostgreSQL."""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, String
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+
+class Base(DeclarativeBase):
+    """Times are whole Unix seconds, as on the wire."""
+
+    # SQLite can alter only those constraints that have names.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    type_annotation_map = {str: String(128), int: BigInteger, dict[str, Any]: JSON}  # noqa: RUF012
+
+
+class Project(Base):
+    __tablename__ = "projects"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[int]
+
+
+class ApiKey(Base):
+    __tablename__ = "api_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
+    sha256: Mapped[str] = mapped_column(unique=True)
+    # The key's last characters, by which its owner can tell it from others.
+    hint: Mapped[str]
+    # Whether it came from ANTIPHON_API_KEY.
+    adopted: Mapped[bool]
+    created_at: Mapped[int]
+    revoked_at: Mapped[int | None]
+
+
+class SessionRow(Base):
+    __tablename__ = "sessions"
+    __table_args__ = (Index(None, "gateway_id", "closed_at"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
+    key_id: Mapped[str | None] = mapped_column(ForeignKey("api_keys.id"))
+    # The engine that ran it. `settings` has the model's name as the client gave it.
+    engine: Mapped[str]
+    settings: Mapped[dict[str, Any]]
+    gateway_id: Mapped[str]
+    media_id: Mapped[str]
+    media_boot_id: Mapped[str]
+    # How many entries of its journal are stored.
+    journal_end: Mapped[int]
+    usage_s: Mapped[int]
+    created_at: Mapped[int]
+    closed_at: Mapped[int | None]
+    close_reason: Mapped[str | None]
