@@ -5,7 +5,6 @@ Synthesis takes both cores, so make every clip before any timing starts.
 
 import functools
 import hashlib
-import itertools
 import os
 import re
 import tempfile
@@ -30,8 +29,8 @@ VOICES = {
     "cori": "en_GB-cori-high",
 }
 SPEECH_DB = -23
-# Speech starts and ends where it comes within this much of its loudest 10 ms.
-SPEECH_RANGE_DB = 35
+# A clip starts with the first 10 ms above this level, and ends with the last.
+SPEECH_EDGE_DB = -48
 
 _SAMPLES_PER_MS = RATE_HZ // 1000
 _PAUSE = re.compile(r"\s*<(\d+)>\s*")
@@ -110,24 +109,18 @@ def _synthesise(phrases: list[str], voice: PiperVoice) -> list[Samples]:
     samples = resample(result[0], voice.config.sample_rate, RATE_HZ)
     starts = np.cumsum([0, *result[1]]) * RATE_HZ // voice.config.sample_rate
     cuts = [_quietest(samples, starts[index], starts[index + 2]) for index in boundaries[:-1]]
-    floor_db = float(levels_db(samples).max()) - SPEECH_RANGE_DB
-    pieces = [
-        _trimmed(samples[start:end], floor_db)
-        for start, end in itertools.pairwise([0, *cuts, len(samples)])
-    ]
-    scale = gain(SPEECH_DB - level_db(np.concatenate(pieces)))
-    return [piece * scale for piece in pieces]
+    samples *= gain(SPEECH_DB - level_db(_trimmed(samples)))
+    return [_trimmed(piece) for piece in np.split(samples, cuts)]
 
 
 def _quietest(samples: Samples, start: int, end: int) -> int:
     return int(start + (levels_db(samples[start:end]).argmin() * 10 + 5) * _SAMPLES_PER_MS)
 
 
-def _trimmed(samples: Samples, floor_db: float) -> Samples:
-    spans = sounds(samples, above_db=floor_db)
-    start, end = (round(ms * _SAMPLES_PER_MS) for ms in (spans[0].start_ms, spans[-1].end_ms))
-    piece = samples[start:end].copy()
+def _trimmed(piece: Samples) -> Samples:
     fade = np.linspace(0, 1, 5 * _SAMPLES_PER_MS, dtype=np.float32)  # A bare cut would click.
     piece[: len(fade)] *= fade
     piece[-len(fade) :] *= fade[::-1]
-    return piece
+    spans = sounds(piece, above_db=SPEECH_EDGE_DB)
+    start, end = (round(ms * _SAMPLES_PER_MS) for ms in (spans[0].start_ms, spans[-1].end_ms))
+    return piece[start:end]

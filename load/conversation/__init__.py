@@ -1,0 +1,1 @@
+"""The conversation benchmark. docs/performance.md defines each measure."""
