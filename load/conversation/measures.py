@@ -217,8 +217,8 @@ def drawing(material: Material, count: int) -> Run:
     async def run(system: System) -> AsyncIterator[Record]:
         async with system.call(LONG_REPLIES) as caller:
             await trials.into_reply(caller, await caller.say(prompt, 300), 1500)
-            await trials.into_reply(caller, await caller.say(backchannel), 0)
-            await caller.wait_until(caller.said[-1][0].end_ms + 2500)
+            said = await caller.say(backchannel)
+            await caller.wait_until(said.end_ms + 2500)
             await trials.audible(caller)
             await trials.into_reply(caller, await caller.say(interruption), 2000)
             end_ms = caller.now_ms

@@ -93,6 +93,8 @@ def _stream(kind: Literal["input", "output"], callback: Callable[..., None]) -> 
             "PortAudio is missing. Install it (on Debian or Ubuntu: apt install libportaudio2), "
             + _WITHOUT_DEVICES
         ) from None
+    except Exception as error:  # The import starts PortAudio, and takes its error class with it.
+        raise CommandError(f"{error}. Check the sound system, {_WITHOUT_DEVICES}") from None
     create = sounddevice.RawInputStream if kind == "input" else sounddevice.RawOutputStream
     try:
         rate_hz = int(sounddevice.query_devices(kind=kind)["default_samplerate"])
