@@ -10,13 +10,15 @@ import logging
 import os
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import uvloop
 
+from antiphon.inference.composed import catalog
 from antiphon.inference.echo import EchoEngine
-from antiphon.inference.engine import Engine
+from antiphon.inference.engine import Engine, StartError
 from antiphon.inference.link.connection import SECRET_VARIABLE
 from antiphon.inference.worker import serve
 
@@ -24,7 +26,22 @@ MODELS = ("antiphon-composed", "echo")
 
 
 def load(model: str, capacity: int | None) -> Engine[Any]:
-    return EchoEngine(capacity)
+    if model == "echo":
+        return EchoEngine(capacity)
+    # Imported late, so that a worker without it starts at once and stays small.
+    from antiphon.inference.composed.engine import ComposedEngine
+
+    return ComposedEngine.start(capacity)
+
+
+def prepare(models: Sequence[str]) -> None:
+    try:
+        if "antiphon-composed" in models:
+            catalog.prepare(lambda line: print(line, file=sys.stderr))
+    except StartError as error:
+        sys.exit(f"antiphon: {error}")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def main() -> None:
@@ -37,12 +54,15 @@ def main() -> None:
     args = parser.parse_args()
     logging.basicConfig(format=f"%(asctime)s {args.id} %(levelname)s %(message)s")
     if args.command == "prepare":
-        sys.exit(0)
+        prepare(args.models)
+        return
     # Ctrl-C reaches the whole process group, but the parent ends calls before it stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     engines = {model: load(model, args.capacity) for model in args.models}
     # A full collection over the loaded libraries would take longer than a frame.
     gc.freeze()
+    # The frame clock waits this long for the GIL, each time that a model's Python code holds it.
+    sys.setswitchinterval(0.0005)
     uvloop.run(serve(args.id, args.socket, os.environ[SECRET_VARIABLE], engines))
 
 

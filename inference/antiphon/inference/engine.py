@@ -8,6 +8,10 @@ from antiphon.inference.link.entries import Context, Entry, Setup
 from antiphon.inference.link.messages import ModelOffer, Note
 
 
+class StartError(Exception):
+    """An engine cannot start. The message is one line, and says what to do."""
+
+
 class SetupError(ValueError):
     """The engine cannot honour `param`, a field of `Setup`."""
 

@@ -1,0 +1,123 @@
+"""Which models the engine uses, and their one-time download and conversion."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import platformdirs
+
+from antiphon.inference.engine import StartError
+
+FOLDER_VARIABLE = "ANTIPHON_MODEL_DIR"
+# Raise this when a converter's output changes.
+_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Source:
+    """A model on Hugging Face: a whole repository, or one Piper voice in it."""
+
+    kind: Literal["whisper", "llama", "piper"]
+    repository: str
+    revision: str
+    file: str = ""
+
+    @property
+    def name(self) -> str:
+        return Path(self.file).stem or self.repository
+
+    @property
+    def local(self) -> Path | None:
+        """Where the operator's own copy should be, if they gave a folder."""
+        folder = os.environ.get(FOLDER_VARIABLE, "").strip()
+        return Path(folder).expanduser().absolute() / self.repository if folder else None
+
+    @property
+    def converted(self) -> Path:
+        origin = repr((_FORMAT, self.revision, self.local)).encode()
+        name = f"{self.name.rpartition('/')[2]}-{hashlib.sha256(origin).hexdigest()[:12]}"
+        return cache_folder() / name
+
+
+def cache_folder() -> Path:
+    return platformdirs.user_cache_path("antiphon") / "models"
+
+
+def _piper(name: str) -> Source:
+    file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
+    return Source("piper", "rhasspy/piper-voices", "main", file)
+
+
+RECOGNISER = Source("whisper", "openai/whisper-base", "main")
+LANGUAGE_MODEL = Source("llama", "HuggingFaceTB/SmolLM2-360M-Instruct", "main")
+# The default comes first.
+VOICES: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {
+    "ljspeech": (_piper("ljspeech"), "feminine"),
+    "john": (_piper("john"), "masculine"),
+}
+
+
+def prepare(report: Callable[[str], None]) -> None:
+    """Fetches and converts whatever is missing. With everything cached it touches no network."""
+    for source in RECOGNISER, LANGUAGE_MODEL, *(source for source, _ in VOICES.values()):
+        if not source.converted.exists():
+            report(f"Preparing {source.name}. This is done once.")
+            _convert(source)
+
+
+def _convert(source: Source) -> None:
+    # Imported late, since a normal start needs none of this.
+    from antiphon.inference.composed.convert import llama, piper, whisper
+
+    convert, files = {
+        "whisper": (whisper.convert, whisper.FILES),
+        "llama": (llama.convert, llama.FILES),
+        "piper": (piper.convert, [source.file, f"{source.file}.json"]),
+    }[source.kind]
+    if folder := source.local:
+        if missing := [name for name in files if not any(folder.glob(name))]:
+            raise StartError(
+                f"{folder / missing[0]} is missing. Copy it from {source.repository}, "
+                f"or unset {FOLDER_VARIABLE} to download it."
+            )
+    else:
+        folder = _download(source, files)
+    try:
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        # A conversion that is cut short leaves nothing that looks finished.
+        with tempfile.TemporaryDirectory(dir=cache_folder(), prefix="partial-") as scratch:
+            (target := Path(scratch, "model")).mkdir()
+            convert(folder / source.file, target)
+            if not source.converted.exists():  # Another server may have been first.
+                target.rename(source.converted)
+    except OSError as error:
+        raise StartError(
+            f"Cannot write to {cache_folder()}: {error.strerror}. Make room."
+        ) from error
+    except Exception as error:
+        raise StartError(
+            f"Cannot read {source.name}: {_first_line(error)}. Replace the files in {folder}."
+        ) from error
+
+
+def _download(source: Source, files: list[str]) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(
+            snapshot_download(source.repository, revision=source.revision, allow_patterns=files)
+        )
+    except Exception as error:
+        cause = _first_line(error.__cause__ or error)
+        raise StartError(
+            f"Cannot download {source.name} from Hugging Face ({cause}). "
+            f"Check the network and try again, or set {FOLDER_VARIABLE} to a folder of models."
+        ) from error
+
+
+def _first_line(error: BaseException) -> str:
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

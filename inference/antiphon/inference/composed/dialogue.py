@@ -1,0 +1,212 @@
+"""What a session remembers, and the language model's prompt made from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+from antiphon.inference.link.entries import Context, Entry, Seed, Word
+
+DEFAULT_INSTRUCTIONS = (
+    "You are a friendly voice assistant on a call. Reply in one or two short, plain sentences."
+)
+# The instructions and all appended rules together.
+MOST_RULE_TOKENS = 4096
+# Every token of history slows each step and costs memory. Trimming means reading the rest again,
+# so it is done seldom, by half.
+MOST_HISTORY_TOKENS = 2048
+MOST_MESSAGE_TOKENS = MOST_HISTORY_TOKENS // 2
+
+# A small model follows a cue only after seeing it done. These are shown with a fresh cue alone, so
+# that they never pass for part of the call.
+_CUE = "[Cue] "
+_CUE_EXAMPLES = [
+    ("Thank the caller for waiting.", "Thank you for waiting."),
+    ("Result: the search found nothing.", "I'm afraid I didn't find anything."),
+    ("Ask whether they need anything else.", "Is there anything else you need?"),
+]
+
+type _Kind = Literal["user", "assistant", "rule", "note", "cue"]
+_KINDS: dict[str, _Kind] = {
+    "user": "user",
+    "assistant": "assistant",
+    "developer": "note",
+    "instructions": "rule",
+    "thinking": "note",
+    "commentary": "cue",
+}
+
+
+class ChatFormat(Protocol):
+    footer: list[int]
+
+    def encode(self, text: str) -> list[int]: ...
+
+    def header(self, role: str) -> list[int]: ...
+
+
+class TooLong(ValueError):
+    pass
+
+
+@dataclass(slots=True)
+class _Message:
+    kind: _Kind
+    text: str
+    tokens: list[int] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """`turn` holds the positions in `tokens` of the caller's last turn, if that comes last."""
+
+    tokens: list[int]
+    turn: range
+
+
+class Dialogue:
+    def __init__(self, chat: ChatFormat, instructions: str, entries: Sequence[Entry]) -> None:
+        self._chat = chat
+        self._rules: list[str] = []
+        self._rule_tokens = 0
+        self._count_rule(instructions := instructions.strip() or DEFAULT_INSTRUCTIONS)
+        self._set_rules([instructions])
+        self._messages: list[_Message] = []
+        self._cues: list[str] = []
+        self._answered: tuple[list[str], bool] = [], False
+        self._cue_examples = [
+            token
+            for cue, answer in _CUE_EXAMPLES
+            for token in self._wrap("user", _CUE + cue) + self._wrap("assistant", answer)
+        ]
+        self.turn_waits = False
+        self.revision = 0
+        for entry in entries:
+            match entry:
+                case Word():
+                    self._add(entry.role, entry.text)
+                case Seed() | Context():
+                    kind = _KINDS[entry.role if isinstance(entry, Seed) else entry.kind]
+                    if kind == "rule":
+                        self._count_rule(entry.text)
+                    self._add("note" if kind == "cue" else kind, entry.text)
+        self.trim()
+
+    @property
+    def owes_reply(self) -> bool:
+        return self.turn_waits or bool(self._cues)
+
+    def add_context(self, context: Context) -> None:
+        """Raises TooLong, and changes nothing, if it does not fit."""
+        kind = _KINDS[context.kind]
+        if not context.text.strip():
+            return
+        if kind == "rule":
+            self._count_rule(context.text)
+        elif kind == "cue":
+            waiting = len(self._chat.encode(" ".join([*self._cues, context.text])))
+            if waiting > MOST_MESSAGE_TOKENS:
+                raise TooLong(f"Over {MOST_MESSAGE_TOKENS} tokens of commentary would be waiting.")
+            self._cues.append(context.text)
+            self.revision += 1
+            return
+        self._add(kind, context.text)
+        self.trim()
+
+    def heard(self, text: str) -> None:
+        if text:
+            self._add("user", text)
+            self.turn_waits = True
+
+    def begin_reply(self) -> None:
+        """The reply answers the waiting turn if there is one, and otherwise the cues."""
+        cues = [] if self.turn_waits else self._cues
+        for cue in cues:
+            self._add("note", cue)
+        self._cues = self._cues[len(cues) :]
+        self._reply = _Message("assistant", "")
+        self._messages.append(self._reply)
+        self._answered = cues, self.turn_waits
+        self.turn_waits = False
+        self.revision += 1
+
+    def said(self, word: str) -> None:
+        self._reply.text = f"{self._reply.text} {word}".lstrip()
+        self._reply.tokens = []
+
+    def retract_reply(self) -> None:
+        """Forgets a false start, so that what it answered waits again."""
+        self._messages = [message for message in self._messages if message is not self._reply]
+        cues, self.turn_waits = self._answered
+        self._cues = cues + self._cues
+        self.revision += 1
+
+    def trim(self) -> None:
+        if sum(len(self._tokens(message)) for message in self._messages) <= MOST_HISTORY_TOKENS:
+            return
+        room, kept = MOST_HISTORY_TOKENS // 2, 0
+        for message in reversed(self._messages):
+            if (room := room - len(message.tokens)) < 0 and kept:
+                break
+            kept += 1
+        dropped, self._messages = self._messages[:-kept], self._messages[-kept:]
+        if rules := [message.text for message in dropped if message.kind == "rule"]:
+            self._set_rules(self._rules + rules)
+        self.revision += 1
+
+    def opening(self, heard: str) -> Prompt:
+        """The prompt as far as it is known while the caller, having said `heard`, may go on."""
+        messages = self._messages
+        if self.turn_waits and messages and messages[-1].kind == "user":
+            *messages, last = messages
+            heard = f"{last.text} {heard}".strip()
+        tokens = self._history(messages) + self._chat.header("user")
+        turn = self._encode(heard)
+        return Prompt(tokens + turn, range(len(tokens), len(tokens) + len(turn)))
+
+    def prompt(self, heard: str) -> Prompt:
+        """The prompt for a reply, if the caller's turn ends with `heard`."""
+        opening = self.opening(heard)
+        if opening.turn:
+            tokens = opening.tokens + self._chat.footer
+        else:
+            tokens = self._history(self._messages)
+            if not self.turn_waits:
+                tokens += self._cue_examples + self._wrap("user", _CUE + " ".join(self._cues))
+        return Prompt(tokens + self._chat.header("assistant"), opening.turn)
+
+    def _add(self, kind: _Kind, text: str) -> None:
+        if not (text := text.strip()):
+            return
+        if kind in ("user", "assistant") and self._messages and self._messages[-1].kind == kind:
+            text = f"{self._messages.pop().text} {text}".lstrip()
+        self._messages.append(_Message(kind, text))
+        self.revision += 1
+
+    def _history(self, messages: Sequence[_Message]) -> list[int]:
+        return self._system + [token for message in messages for token in self._tokens(message)]
+
+    def _tokens(self, message: _Message) -> list[int]:
+        if message.text and not message.tokens:
+            role = message.kind if message.kind in ("user", "assistant") else "system"
+            message.tokens = self._wrap(role, message.text)
+        return message.tokens
+
+    def _encode(self, text: str) -> list[int]:
+        return self._chat.encode(text)[-MOST_MESSAGE_TOKENS:]
+
+    def _wrap(self, role: str, text: str) -> list[int]:
+        return self._chat.header(role) + self._encode(text) + self._chat.footer
+
+    def _count_rule(self, text: str) -> None:
+        total = self._rule_tokens + len(self._chat.encode(f"{text}\n"))
+        if total > MOST_RULE_TOKENS:
+            raise TooLong(
+                f"The instructions would hold {total} tokens, and this model takes "
+                f"{MOST_RULE_TOKENS}. Shorten them."
+            )
+        self._rule_tokens = total
+
+    def _set_rules(self, rules: list[str]) -> None:
+        self._rules = rules
+        chat = self._chat
+        self._system = chat.header("system") + chat.encode("\n".join(rules)) + chat.footer

@@ -1,0 +1,102 @@
+"""The floor policy: one move for every frame, from what was heard and what is ready to say."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from antiphon.inference.composed.cues import Verdict
+from antiphon.inference.link.entries import Eagerness
+
+# A caller who speaks this soon into a reply had not finished their turn.
+FALSE_START_MS = 800
+_NOTICED_MS = 40
+_MURMUR_OVER_MS = 200
+_NOISE_OVER_MS = 300
+# No murmur is longer, so speech of this length takes the floor whatever it seems to say.
+LONGEST_MURMUR_MS = 1600
+_UNCLEAR_FOR_MS = 800
+_CONFIRMED_MS = 1000
+_PATIENCE_SCALE: dict[Eagerness, tuple[float, int]] = {
+    "high": (0.6, 0),
+    "medium": (1.0, 0),
+    "low": (1.5, 500),
+}
+
+
+class Move(Enum):
+    LISTEN = auto()
+    START = auto()  # Close the caller's turn and play the draft.
+    SPEAK = auto()
+    DUCK = auto()  # Speak more softly, until it is clear what the caller wants.
+    HOLD = auto()  # Fall silent, but keep the reply.
+    DISMISS = auto()  # That was no turn: forget it, and go on as before.
+    YIELD = auto()  # Drop the rest of the reply.
+    RETRACT = auto()  # Drop the reply and forget its start, so that the caller's turn goes on.
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The utterance in progress. It is `settled` when it has paused and all of it has been read."""
+
+    started_ms: int
+    voiced_ms: int
+    quiet_ms: int
+    verdict: Verdict
+    settled: bool
+
+
+class Floor:
+    def __init__(self, eagerness: Eagerness) -> None:
+        self._scale, self._extra_ms = _PATIENCE_SCALE[eagerness]
+        self._spoke_from_ms: int | None = None
+        self._murmurs_until_ms = 0
+        self._holding = False
+
+    @property
+    def speaking(self) -> bool:
+        return self._spoke_from_ms is not None
+
+    def finished(self, now_ms: int, asked: bool) -> None:
+        """The reply is over. If it `asked` something, even an early "yes" is the answer."""
+        self._spoke_from_ms, self._holding = None, False
+        self._murmurs_until_ms = 0 if asked else now_ms
+
+    def step(self, now_ms: int, caller: Caller | None, patience_ms: int | None) -> Move:
+        """`patience_ms` is the silence that a draft's turn calls for, once the draft can sound."""
+        if self._spoke_from_ms is None:
+            move = self._listen(caller, patience_ms)
+        else:
+            move = self._speak(caller, self._spoke_from_ms)
+        self._holding = move is Move.HOLD
+        if move is Move.START:
+            self._spoke_from_ms = now_ms
+        elif move in (Move.YIELD, Move.RETRACT):
+            self._spoke_from_ms, self._murmurs_until_ms = None, 0
+        return move
+
+    def _listen(self, caller: Caller | None, patience_ms: int | None) -> Move:
+        if caller is None:
+            return Move.LISTEN if patience_ms is None else Move.START
+        if not caller.settled:
+            return Move.LISTEN
+        late_murmur = caller.verdict == "murmur" and caller.started_ms < self._murmurs_until_ms
+        if caller.verdict == "nothing" or late_murmur:
+            return Move.DISMISS if caller.quiet_ms >= _NOISE_OVER_MS else Move.LISTEN
+        if patience_ms is None or caller.quiet_ms < patience_ms * self._scale + self._extra_ms:
+            return Move.LISTEN
+        return Move.START
+
+    def _speak(self, caller: Caller | None, spoke_from_ms: int) -> Move:
+        if caller is None:
+            return Move.SPEAK
+        too_soon = caller.started_ms - spoke_from_ms < FALSE_START_MS
+        if caller.verdict == "words":
+            if caller.settled or caller.voiced_ms >= _CONFIRMED_MS:
+                return Move.RETRACT if too_soon else Move.YIELD
+            return Move.HOLD
+        if caller.settled and caller.quiet_ms >= _MURMUR_OVER_MS:
+            return Move.DISMISS
+        if caller.voiced_ms < _NOTICED_MS:
+            return Move.SPEAK
+        limit_ms = LONGEST_MURMUR_MS if caller.verdict == "murmur" else _UNCLEAR_FOR_MS
+        still_doubtful = self._holding and caller.verdict == "unclear"
+        return Move.HOLD if too_soon or still_doubtful or caller.voiced_ms > limit_ms else Move.DUCK

@@ -1,0 +1,56 @@
+"""The listening half of a session: frames in, the open utterance and certain words out."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from antiphon.inference.composed.compute import Compute, Job
+from antiphon.inference.composed.hearing import Hearing, Sound
+from antiphon.inference.composed.models.whisper import Heard, Whisper
+from antiphon.inference.composed.utterance import Utterance, Window
+from antiphon.inference.link.entries import Word
+
+# Soft first sounds come before the detector is sure of a voice.
+_LEAD_IN_FRAMES = 16
+_CAPTION_SLACK_MS = 300
+
+
+class Listener:
+    def __init__(self, whisper: Whisper, compute: Compute) -> None:
+        self.hearing = Hearing()
+        self.utterance: Utterance | None = None
+        self._whisper, self._compute = whisper, compute
+        self._state = whisper.new_state()
+        self._lead_in = deque[Sound](maxlen=_LEAD_IN_FRAMES)
+        self._reading: tuple[Window, Job[Heard]] | None = None
+
+    def hear(self, pcm: bytes, now_ms: int, overlapping: bool, said: Sequence[str]) -> list[Word]:
+        """`said` holds our own words that could be coming back in the open utterance."""
+        sound = self.hearing.hear(pcm)
+        if self.utterance:
+            self.utterance.add(sound)
+        else:
+            self._lead_in.append(sound)
+            if not sound.voiced:
+                return []
+            self.utterance = Utterance(self._lead_in, now_ms)
+            self._lead_in.clear()
+        words = []
+        if self._reading and (heard := self._reading[1].poll()):
+            words = self.utterance.read(self._reading[0], heard, said)
+            self._reading = None
+        if window := self.utterance.next_window(self._reading is not None, overlapping):
+            self._stop_reading()
+            slack_ms = 0 if window.paused or overlapping else _CAPTION_SLACK_MS
+            steps = self._whisper.transcribe(self._state, window.audio, window.guess)
+            self._reading = window, self._compute.submit(steps, lambda: slack_ms)
+        return words + self.utterance.flush(closing=False)
+
+    def close_utterance(self) -> list[Word]:
+        utterance, self.utterance = self.utterance, None
+        self._stop_reading()
+        return utterance.flush(closing=True) if utterance else []
+
+    def _stop_reading(self) -> None:
+        if self._reading:
+            self._reading[1].cancel()
+            self._reading = None

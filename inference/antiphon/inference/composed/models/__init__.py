@@ -1,0 +1,1 @@
+"""The three models, on ONNX Runtime. They know nothing of sessions or the floor."""

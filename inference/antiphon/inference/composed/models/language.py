@@ -1,0 +1,106 @@
+"""A ChatML language model whose cache follows a prompt that keeps changing at its end."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from antiphon.inference.composed.models.decoder import DecoderState, continuation, shared_prefix
+from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph, log_softmax
+
+# One run of this many tokens takes about 40 ms, and nothing more urgent can start meanwhile.
+_PREFILL_TOKENS = 24
+_GUESSED_TOKENS = 3
+# Greedy decoding loops, so no run of this many tokens may come twice in a reply.
+_UNREPEATABLE_TOKENS = 8
+
+
+class LanguageModel:
+    def __init__(self, folder: Path) -> None:
+        config = json.loads((folder / "config.json").read_bytes())
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._graph = load_graph(folder / "decoder.onnx")
+        self._embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
+        self.context_tokens: int = config["max_position_embeddings"]
+        self._shape = (
+            config["num_hidden_layers"],
+            config["num_key_value_heads"],
+            self.context_tokens,
+            config["hidden_size"] // config["num_attention_heads"],
+        )
+        self._start, self.end = self._tokenizer.encode("<|im_start|><|im_end|>").ids
+        self._stops = set(self._tokenizer.added_tokens)
+        self.footer = [self.end, *self.encode("\n")]
+
+    def new_state(self) -> DecoderState:
+        return DecoderState(self._graph, *self._shape)
+
+    def encode(self, text: str) -> list[int]:
+        """Text stays text: a `<|im_end|>` in it does not end a message."""
+        return self._tokenizer.encode(
+            text, add_special_tokens=False, encode_special_tokens=True
+        ).ids
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return self._tokenizer.decode(tokens)
+
+    def header(self, role: str) -> list[int]:
+        return [self._start, *self.encode(f"{role}\n")]
+
+    def message(self, role: str, text: str) -> list[int]:
+        return self.header(role) + self.encode(text) + self.footer
+
+    def prefill(
+        self, state: DecoderState, prompt: Sequence[int], scored: Sequence[int] = ()
+    ) -> Steps[list[Floats]]:
+        """Makes the cache hold `prompt`. Returns the logits after each `scored` position."""
+        del state.tokens[min([shared_prefix(state.tokens, prompt), *scored]) :]
+        logits: list[Floats] = []
+        while (at := len(state.tokens)) < len(prompt):
+            part = prompt[at : at + _PREFILL_TOKENS]
+            logits.extend(
+                self._read(state, part, [p - at for p in scored if 0 <= p - at < len(part)])
+            )
+            yield
+        return logits
+
+    def generate(
+        self, state: DecoderState, logits: Floats, source: Sequence[int]
+    ) -> Iterator[list[int]]:
+        """Greedy tokens from `logits` on, one model run per item, until the message ends.
+
+        Replies often quote the question, so phrases of `source` are tried several tokens at once.
+        """
+        base = len(state.tokens)
+        reply: list[int] = []
+        rows = [logits]
+        guessed: list[int] = []
+        while True:
+            known = len(reply)
+            for row, expected in zip(rows, [*guessed, None], strict=True):
+                token = _choose(row, reply)
+                if token in self._stops:
+                    yield reply[known:]
+                    return
+                reply.append(token)
+                if token != expected:
+                    break
+            del state.tokens[base + len(reply) - 1 :]
+            yield reply[known:]
+            guessed = continuation(reply, source, _GUESSED_TOKENS)
+            rows = list(self._read(state, [reply[-1], *guessed], range(len(guessed) + 1)))
+
+    def chance(self, logits: Floats, tokens: Sequence[int]) -> float:
+        return float(np.exp(log_softmax(logits)[list(tokens)]).sum())
+
+    def _read(self, state: DecoderState, tokens: Sequence[int], rows: Sequence[int]) -> Floats:
+        return state.read(tokens, self._embeddings[list(tokens)].astype(np.float32), rows)[0]
+
+
+def _choose(logits: Floats, reply: list[int]) -> int:
+    run = _UNREPEATABLE_TOKENS - 1
+    repeats = [reply[i] for i in range(run, len(reply)) if reply[i - run : i] == reply[-run:]]
+    logits[repeats] = -np.inf
+    return int(logits.argmax())

@@ -1,0 +1,154 @@
+"""Whisper for a window that keeps growing: each pass checks the last one's tokens in one run."""
+
+import itertools
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from antiphon.inference.composed.models.decoder import DecoderState, continuation
+from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph, log_softmax
+from antiphon.inference.composed.models.whisper_encoder import (
+    POSITION_SAMPLES,
+    SAMPLE_RATE_HZ,
+    WhisperEncoder,
+)
+
+# Faster than anyone speaks, so more than this is the decoder looping.
+_MOST_TOKENS_PER_S = 12
+_SPARE_TOKENS = 4
+_LOOP_REPEATS = 4
+_OPENINGS = 24
+
+
+@dataclass(frozen=True, slots=True)
+class HeardWord:
+    """A word and the 20 ms positions that it covers in the window, end excluded."""
+
+    text: str
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class Heard:
+    """One pass over a window. `openings` holds the likeliest first tokens, with probabilities."""
+
+    words: list[HeardWord]
+    tokens: list[int]
+    no_speech: float
+    mean_logprob: float
+    openings: list[tuple[str, float]]
+
+
+class Whisper:
+    def __init__(self, folder: Path) -> None:
+        config = json.loads((folder / "config.json").read_bytes())
+        special = json.loads((folder / "generation_config.json").read_bytes())
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        self._encode = WhisperEncoder(folder)
+        self._decoder = load_graph(folder / "decoder.onnx")
+        self._embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
+        self._positions = np.load(folder / "positions.npy").astype(np.float32)
+        heads = config["decoder_attention_heads"]
+        self._shape = (
+            config["decoder_layers"],
+            heads,
+            len(self._positions),
+            config["d_model"] // heads,
+        )
+        self._end = special["eos_token_id"]
+        self._no_speech = special["no_timestamps_token_id"] - 1
+        self._prompt = [special["decoder_start_token_id"]]
+        if special["is_multilingual"]:
+            self._prompt += special["lang_to_id"]["<|en|>"], special["task_to_id"]["transcribe"]
+        self._prompt.append(special["no_timestamps_token_id"])
+        self._banned = np.zeros(config["vocab_size"], np.float32)
+        self._banned[special["suppress_tokens"]] = self._banned[self._end + 1 :] = -np.inf
+
+    def new_state(self) -> DecoderState:
+        return DecoderState(self._decoder, *self._shape)
+
+    def transcribe(self, state: DecoderState, audio: Floats, guess: Sequence[int]) -> Steps[Heard]:
+        """Decodes greedily. A good `guess` at the tokens saves time and changes nothing."""
+        state.bind(self._encode(audio))
+        state.tokens.clear()
+        positions = len(audio) // POSITION_SAMPLES
+        limit = _SPARE_TOKENS + len(audio) * _MOST_TOKENS_PER_S // SAMPLE_RATE_HZ
+        tokens: list[int] = []
+        logprobs: list[float] = []
+        attention: list[Floats] = []
+        no_speech, openings = 0.0, []
+        certain, guessed = self._prompt, list(guess[:limit])
+        while len(tokens) < limit and self._end not in tokens[-1:]:
+            yield
+            fed, at = certain + guessed, len(state.tokens)
+            embedded = self._embeddings[fed] + self._positions[at : at + len(fed)]
+            rows = [0, *range(len(certain) - 1, len(fed))] if at == 0 else range(len(fed))
+            logits, alignment = state.read(fed, embedded, rows)
+            if at == 0:
+                no_speech = float(np.exp(log_softmax(logits[0])[self._no_speech]))
+                logits, alignment = logits[1:], alignment[1:]
+                openings = self._openings(logits[0])
+            for row, looked, expected in itertools.zip_longest(logits, alignment, guessed):
+                scores = log_softmax(row + self._banned)
+                tokens.append(int(scores.argmax()))
+                logprobs.append(scores[tokens[-1]])
+                attention.append(looked[:positions])
+                if tokens[-1] != expected:
+                    break
+            if period := _loop_period(tokens):
+                del tokens[-period * (_LOOP_REPEATS - 1) :]
+                break
+            del state.tokens[len(self._prompt) + len(tokens) - 1 :]
+            certain, guessed = tokens[-1:], continuation(tokens, guess, limit - len(tokens))
+        tokens = [token for token in tokens if token != self._end]
+        words = self._words(tokens, np.array(attention[: len(tokens)]), positions)
+        return Heard(words, tokens, no_speech, float(np.mean(logprobs)), openings)
+
+    def _openings(self, logits: Floats) -> list[tuple[str, float]]:
+        chances = np.exp(log_softmax(logits + self._banned))
+        likeliest = np.argpartition(chances, -_OPENINGS)[-_OPENINGS:].tolist()
+        return [(self._tokenizer.decode([token]), float(chances[token])) for token in likeliest]
+
+    def _words(self, tokens: list[int], attention: Floats, positions: int) -> list[HeardWord]:
+        if not tokens:
+            return []
+        starts = [*_align(attention), positions]
+        pieces = [self._tokenizer.decode([token]) for token in tokens]
+        firsts = [i for i, piece in enumerate(pieces) if i == 0 or piece.startswith(" ")]
+        words = (
+            HeardWord("".join(self._tokenizer.decode(tokens[a:b]).split()), starts[a], starts[b])
+            for a, b in itertools.pairwise([*firsts, len(tokens)])
+        )
+        return [word for word in words if any(map(str.isalnum, word.text))]
+
+
+def _loop_period(tokens: list[int]) -> int:
+    """The length of a phrase that ends `tokens` several times over, or 0.
+
+    One or two tokens may repeat, as they do in a dictated number.
+    """
+    for period in range(3, len(tokens) // _LOOP_REPEATS + 1):
+        phrase = tokens[-period:]
+        if len(set(phrase)) > 2 and tokens[-period * _LOOP_REPEATS :] == phrase * _LOOP_REPEATS:
+            return period
+    return 0
+
+
+def _align(attention: Floats) -> list[int]:
+    """Each token's first position, on the monotonic path that gathers the most attention."""
+    share = attention / np.linalg.norm(attention, axis=1, keepdims=True).clip(min=1e-9)
+    gathered = np.pad(share.cumsum(axis=1), [(0, 0), (1, 0)])  # [tokens, positions + 1]
+    best, gains = gathered[0], []
+    for row in gathered[1:]:
+        gains.append(best - row)
+        best = np.maximum.accumulate(gains[-1]) + row
+    starts, end = [], gathered.shape[1] - 1
+    for gain in reversed(gains):
+        end = int(gain[: end + 1].argmax())
+        starts.append(end)
+    return [0, *reversed(starts)]

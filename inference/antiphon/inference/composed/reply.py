@@ -1,0 +1,113 @@
+"""One reply, drafted before it may be spoken: the language model writes while the voice speaks."""
+
+import time
+
+from antiphon.inference.composed.compute import IDLE, Compute
+from antiphon.inference.composed.cues import Ending, patience_ms
+from antiphon.inference.composed.dialogue import Prompt
+from antiphon.inference.composed.models.decoder import DecoderState
+from antiphon.inference.composed.models.language import LanguageModel
+from antiphon.inference.composed.models.runtime import Floats, Steps
+from antiphon.inference.composed.models.voice import Voice
+from antiphon.inference.composed.playout import Playout
+from antiphon.inference.composed.speakable import SpokenWord, speakable
+from antiphon.inference.composed.speech import Speech
+
+# A reply ends with the first sentence past the first limit, or at the second.
+_LONG_TOKENS, MOST_REPLY_TOKENS = 400, 500
+_READY_MS = 60
+# With less sound than this in hand, speak what is written instead of waiting for a whole clause.
+_HURRY_MS = 260
+_SAFE_MS = 200
+# Work further ahead than this is likely to be thrown away.
+_AHEAD_MS = 2500
+_SENTENCE_ENDS = ".?!"
+
+
+class Reply:
+    def __init__(
+        self,
+        model: LanguageModel,
+        state: DecoderState,
+        voice: Voice,
+        compute: Compute,
+        prompt: Prompt,
+    ) -> None:
+        self.playout = Playout()
+        self.written = False
+        self.stages_ms: dict[str, int] = {}
+        self._model, self._state = model, state
+        self._speech = Speech(voice, self.playout)
+        self._patience_ms = 0
+        self._stage_began_s = time.perf_counter()
+        self._job = compute.submit(self._work(prompt), self._slack_ms)
+
+    @property
+    def patience_ms(self) -> int | None:
+        """How long a silence the caller's turn calls for, or None until there is sound to play."""
+        ready = self.playout.buffered_ms >= _READY_MS or self.playout.complete
+        return self._patience_ms if ready else None
+
+    def check(self) -> None:
+        self._job.poll()
+
+    def cancel(self) -> None:
+        self._job.cancel()
+
+    def _slack_ms(self) -> float:
+        buffered_ms = self.playout.buffered_ms
+        if buffered_ms > _AHEAD_MS:
+            return IDLE
+        return buffered_ms - _SAFE_MS if self.playout.pcm else -1
+
+    def _work(self, prompt: Prompt) -> Steps[None]:
+        logits = yield from self._read(prompt)
+        self._end_stage("prefill")
+        writer = self._model.generate(self._state, logits, [prompt.tokens[i] for i in prompt.turn])
+        tokens: list[int] = []
+        words: list[SpokenWord] = []
+        while True:
+            if self._speech.render(last=False):
+                self._end_stage("synthesis")
+            elif self._plan(words):
+                pass
+            elif self.written:
+                if not self._speech.render(last=True):
+                    break
+            else:
+                fresh = next(writer, None)
+                tokens += fresh or []
+                text = self._model.decode(tokens)
+                long = len(tokens) >= _LONG_TOKENS and text.endswith(tuple(_SENTENCE_ENDS))
+                self.written = fresh is None or long or len(tokens) >= MOST_REPLY_TOKENS
+                words = speakable(text, final=self.written)
+            yield
+        self.playout.complete = True
+
+    def _plan(self, words: list[SpokenWord]) -> bool:
+        began_s = time.perf_counter()
+        planned = self._speech.plan(words, self.written, self.playout.buffered_ms < _HURRY_MS)
+        if planned:
+            self._end_stage("first_words", began_s)
+        return planned
+
+    def _read(self, prompt: Prompt) -> Steps[Floats]:
+        """Prefills the prompt, and in the same runs learns how finished the caller's turn is."""
+        model, last = self._model, len(prompt.tokens) - 1
+        if not prompt.turn:
+            return (yield from model.prefill(self._state, prompt.tokens, [last]))[0]
+        end = prompt.turn[-1]
+        closing = model.decode([prompt.tokens[end]])
+        word = end if any(map(str.isalnum, closing)) else end - 1
+        scored = sorted({word, end, last})
+        rows = yield from model.prefill(self._state, prompt.tokens, scored)
+        stops = [model.end, *(model.encode(mark)[0] for mark in _SENTENCE_ENDS)]
+        ending = Ending(model.chance(rows[0], stops), model.chance(rows[-2], [model.end]), closing)
+        self._patience_ms = patience_ms(ending)
+        return rows[-1]
+
+    def _end_stage(self, name: str, now_s: float | None = None) -> None:
+        if name not in self.stages_ms:
+            now_s = now_s or time.perf_counter()
+            self.stages_ms[name] = round((now_s - self._stage_began_s) * 1000)
+            self._stage_began_s = now_s

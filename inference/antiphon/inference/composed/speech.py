@@ -1,0 +1,117 @@
+"""Speaks a text that is still being written.
+
+Waiting for a whole sentence would cost most of the reply time, and synthesising a few words alone
+would make them sound like one. So each piece is planned together with the words around it, its own
+frames are cut out of that plan, and one vocoder stream runs across the cuts.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from antiphon.inference.composed.models.runtime import Floats
+from antiphon.inference.composed.models.voice import HOP_SAMPLES, Voice
+from antiphon.inference.composed.pcm import to_pcm
+from antiphon.inference.composed.playout import Mark, Playout
+from antiphon.inference.composed.speakable import SpokenWord
+from antiphon.inference.link.audio import SAMPLE_RATE_HZ, Resampler
+
+# A shorter piece would run out before the next one is ready.
+_LEAST_LETTERS = 9
+# A longer one would hold the cores for too long.
+_MOST_LETTERS = 70
+_WORDS_BEFORE, _WORDS_AFTER = 2, 2
+# Planned after a piece whose sentence goes on, so that its pitch does not fall. Never played.
+_STAND_IN = "today"
+# With this much context on each side, a chunk's error is 40 dB under the speech.
+_CONTEXT_FRAMES = 8
+_FIRST_CHUNK_FRAMES, _CHUNK_FRAMES = 20, 64
+_SENTENCE_GAP_MS = 120
+_AUDIBLE = 0.004
+_BREAKS = {"": "", "clause": ",", "sentence": "."}
+
+
+class Speech:
+    def __init__(self, voice: Voice, playout: Playout) -> None:
+        self._voice, self._playout = voice, playout
+        self._resample = Resampler(voice.sample_rate_hz, SAMPLE_RATE_HZ)
+        self._planned_words = 0
+        self._planned_samples = 0
+        # The current sentence.
+        self._first_word = 0
+        self._latents: Floats | None = None
+        self._rendered_frames = 0
+        self._sentence_planned = False
+
+    def plan(self, words: Sequence[SpokenWord], final: bool, hurry: bool) -> bool:
+        """Plans the next clause, or in a `hurry` whatever is written. False if there is none."""
+        start = self._planned_words
+        if (end := _piece_end(words, start, final, hurry)) is None:
+            return False
+        closes = _break_after(words, end - 1, final) == "sentence"
+        first = max(self._first_word, start - _WORDS_BEFORE)
+        last = end if closes else min(len(words), end + _WORDS_AFTER)
+        texts = [_punctuated(words, index) for index in range(first, last)]
+        if not closes and _break_after(words, last - 1, final) != "sentence":
+            texts.append(_STAND_IN)
+        plan = self._voice.plan(texts)
+        bounds = plan.bounds[start - first : end - first + 1]
+        offset = self._planned_samples - bounds[0] * HOP_SAMPLES
+        times_ms = [(offset + b * HOP_SAMPLES) * 1000 // self._voice.sample_rate_hz for b in bounds]
+        self._playout.marks.extend(
+            Mark(word.written, *times_ms[i : i + 2]) for i, word in enumerate(words[start:end])
+        )
+        piece = plan.latents[:, bounds[0] : bounds[-1]]
+        self._latents = piece if self._latents is None else np.concat([self._latents, piece], 1)
+        self._planned_samples += piece.shape[1] * HOP_SAMPLES
+        self._planned_words, self._sentence_planned = end, closes
+        return True
+
+    def render(self, last: bool) -> bool:
+        """Renders one chunk of what is planned. With `last`, nothing more will be."""
+        if self._latents is None:
+            return False
+        closes = self._sentence_planned or last
+        start, planned = self._rendered_frames, self._latents.shape[1]
+        most = _CHUNK_FRAMES if self._playout.pcm else _FIRST_CHUNK_FRAMES
+        end = min(start + most, planned if closes else planned - _CONTEXT_FRAMES)
+        if end <= start:
+            return False
+        first = max(0, start - _CONTEXT_FRAMES)
+        audio = self._voice.render(self._latents[:, first : end + _CONTEXT_FRAMES])
+        self._write(audio[(start - first) * HOP_SAMPLES : (end - first) * HOP_SAMPLES])
+        self._rendered_frames = end
+        if closes and end == planned:
+            gap = np.zeros(self._voice.sample_rate_hz * _SENTENCE_GAP_MS // 1000, np.float32)
+            self._write(gap)
+            self._planned_samples += len(gap)
+            self._first_word, self._latents, self._rendered_frames = self._planned_words, None, 0
+        return True
+
+    def _write(self, audio: Floats) -> None:
+        if not self._playout.pcm:
+            audible = np.abs(audio) > _AUDIBLE
+            silent = int(audible.argmax()) if audible.any() else len(audio)
+            self._playout.skip(silent * 1000 // self._voice.sample_rate_hz)
+        self._playout.pcm += self._resample(to_pcm(audio))
+
+
+def _break_after(words: Sequence[SpokenWord], index: int, final: bool) -> str:
+    if index + 1 == len(words):
+        return "sentence" if final else words[index].ends
+    return max(words[index].ends, words[index + 1].break_before, key=list(_BREAKS).index)
+
+
+def _punctuated(words: Sequence[SpokenWord], index: int) -> str:
+    spoken = words[index].spoken
+    return spoken + _BREAKS[_break_after(words, index, False)] if spoken[-1].isalnum() else spoken
+
+
+def _piece_end(words: Sequence[SpokenWord], start: int, final: bool, hurry: bool) -> int | None:
+    letters = 0
+    for index in range(start, len(words)):
+        letters += len(words[index].spoken)
+        pause = _break_after(words, index, final)
+        if pause == "sentence" or letters >= (_LEAST_LETTERS if pause else _MOST_LETTERS):
+            return index + 1
+    return len(words) if hurry and letters >= _LEAST_LETTERS else None

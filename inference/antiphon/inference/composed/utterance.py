@@ -1,0 +1,199 @@
+"""One stretch of the caller's speech: when to read it again, and which of its words are certain.
+
+This is a state machine on the frame clock. The recogniser runs elsewhere, on the `Window`s that it
+asks for, and every pass reads its whole window afresh.
+"""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+
+import numpy as np
+
+from antiphon.inference.composed.cues import Verdict, judge, plain_words
+from antiphon.inference.composed.floor import Caller
+from antiphon.inference.composed.hearing import Sound
+from antiphon.inference.composed.models.decoder import shared_prefix
+from antiphon.inference.composed.models.runtime import Floats
+from antiphon.inference.composed.models.whisper import Heard
+from antiphon.inference.link.audio import FRAME_MS
+from antiphon.inference.link.entries import Word
+
+PAUSE_MS = 60
+_REREAD_MS = 400
+_FIRST_OVERLAP_READ_MS, _OVERLAP_REREAD_MS = 200, 80
+_ALL_CERTAIN_MS = 400
+# The end of a window is heard without what follows, and is often wrong.
+_UNCERTAIN_END_MS = 500
+# A pass costs time in step with its window, so words leave a window longer than this.
+_LONG_WINDOW_MS, _KEPT_MS = 7000, 2500
+LONGEST_WINDOW_MS = 20_000
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    audio: Floats
+    guess: list[int]
+    start_ms: int
+    end_ms: int
+    paused: bool
+
+
+class Utterance:
+    def __init__(self, lead_in: Sequence[Sound], now_ms: int) -> None:
+        """`lead_in` ends with the first voiced frame, which starts at `now_ms`."""
+        self.started_ms = now_ms
+        self.voiced_until_ms = now_ms + FRAME_MS
+        self._sounds = list(lead_in)
+        self._start_ms = now_ms - (len(lead_in) - 1) * FRAME_MS
+        self._voiced_ms = FRAME_MS
+        self._verdict: Verdict = "unclear"
+        self._asked_until_ms = now_ms
+        self._asked_in_pause = False
+        self._settled_until_ms = 0
+        self._tokens: list[int] = []
+        self._earlier: list[str] = []  # The words that have left the window.
+        self._latest: list[Word] = []  # The last pass over the window.
+        self._agreed = 0  # How many of those the pass before also heard.
+        self._reported: list[Word] = []
+
+    @property
+    def caller(self) -> Caller:
+        quiet_ms = self._end_ms - self.voiced_until_ms
+        settled = self._settled_until_ms > self.voiced_until_ms
+        return Caller(self.started_ms, self._voiced_ms, quiet_ms, self._verdict, settled)
+
+    @property
+    def text(self) -> str:
+        return " ".join([*self._earlier, *(word.text for word in self._latest)])
+
+    @property
+    def stable_text(self) -> str:
+        return " ".join([*self._earlier, *(word.text for word in self._latest[: self._agreed])])
+
+    @property
+    def _end_ms(self) -> int:
+        return self._start_ms + len(self._sounds) * FRAME_MS
+
+    def add(self, sound: Sound) -> None:
+        self._sounds.append(sound)
+        if sound.voiced:
+            self.voiced_until_ms = self._end_ms
+            self._voiced_ms += FRAME_MS
+
+    def next_window(self, busy: bool, overlapping: bool) -> Window | None:
+        """What to read now. A pause is read at once, even if that displaces a `busy` pass."""
+        paused = self._end_ms - self.voiced_until_ms >= PAUSE_MS
+        if paused:
+            due = not self._asked_in_pause or self._asked_until_ms < self.voiced_until_ms
+        else:
+            every_ms = _REREAD_MS
+            if overlapping and self._verdict != "words":
+                first = self._asked_until_ms == self.started_ms
+                every_ms = _FIRST_OVERLAP_READ_MS if first else _OVERLAP_REREAD_MS
+            due = not busy and self._end_ms - self._asked_until_ms >= every_ms
+        if not due:
+            return None
+        self._asked_until_ms, self._asked_in_pause = self._end_ms, paused
+        sounds = self._sounds[: LONGEST_WINDOW_MS // FRAME_MS]
+        end_ms = self._start_ms + len(sounds) * FRAME_MS
+        audio = np.concat([sound.audio for sound in sounds])
+        return Window(audio, self._tokens, self._start_ms, end_ms, paused)
+
+    def read(self, window: Window, heard: Heard, just_said: Sequence[str]) -> list[Word]:
+        """Takes in a pass, and returns the words that it made certain."""
+        verdict = judge(heard, window.paused, just_said)
+        self._verdict = "words" if self._earlier else verdict
+        words = (
+            []
+            if verdict == "nothing"
+            else [self._timed(w.text, w.start, w.end) for w in heard.words]
+        )
+        self._agreed = shared_prefix(_keys(self._latest), _keys(words))
+        self._latest, self._tokens = words, heard.tokens
+        if window.end_ms - window.start_ms >= LONGEST_WINDOW_MS:
+            # The recogniser has fallen behind, or finds no two passes alike. Take this one whole.
+            certain = self._report(len(words))
+            self._cut(len(words), window.end_ms)
+            self._asked_in_pause = False
+            return certain
+        if window.paused:
+            self._settled_until_ms = window.end_ms
+        if self._verdict != "words":
+            return []
+        sure = sum(w.end_ms <= window.end_ms - _UNCERTAIN_END_MS for w in words[: self._agreed])
+        certain = self._report(sure)
+        if not self.caller.settled and window.end_ms - window.start_ms > _LONG_WINDOW_MS:
+            self._shorten(sure, window.end_ms)
+        return certain
+
+    def flush(self, closing: bool) -> list[Word]:
+        """The remaining words, if the utterance is `closing` or has paused for long enough."""
+        caller = self.caller
+        if closing or (caller.settled and caller.quiet_ms >= _ALL_CERTAIN_MS):
+            return self._report(len(self._latest))
+        return []
+
+    def _timed(self, text: str, start: int, end: int) -> Word:
+        """Attention gives silences to a neighbouring word, so trim each to its longest sound."""
+        runs = itertools.groupby(range(start, end), lambda index: self._near_voice(index))
+        span = max((list(run) for voiced, run in runs if voiced), key=len, default=[start])
+        return Word("user", text, *(self._start_ms + i * FRAME_MS for i in (span[0], span[-1] + 1)))
+
+    def _near_voice(self, index: int) -> bool:
+        # The detector notices a voice a few frames after it starts.
+        return any(sound.voiced for sound in self._sounds[index : index + 4])
+
+    def _report(self, count: int) -> list[Word]:
+        """The first `count` words of the latest pass, less those that stand for reported ones."""
+        fresh = self._latest[_covered(self._reported, self._latest) : count]
+        self._reported += fresh
+        return fresh
+
+    def _shorten(self, sure: int, end_ms: int) -> None:
+        """Cuts after a certain word, at the clearest break that leaves some context."""
+        words = self._latest
+
+        def clarity_ms(count: int) -> int:
+            before, after = words[count - 1], words[count]
+            return after.start_ms - before.end_ms + 300 * (not before.text[-1].isalnum())
+
+        counts = [
+            n
+            for n in range(1, min(sure, len(words) - 1) + 1)
+            if words[n].start_ms < end_ms - _KEPT_MS
+        ]
+        if counts:
+            count = max(reversed(counts), key=clarity_ms)
+            self._cut(count, (words[count - 1].end_ms + words[count].start_ms) // 2)
+
+    def _cut(self, count: int, at_ms: int) -> None:
+        frames = (at_ms - self._start_ms) // FRAME_MS
+        del self._sounds[:frames]
+        self._start_ms += frames * FRAME_MS
+        self._earlier += [word.text for word in self._latest[:count]]
+        self._reported = self._latest[count : _covered(self._reported, self._latest)]
+        self._latest, self._tokens = self._latest[count:], []
+        self._agreed = max(0, self._agreed - count)
+
+
+def _keys(words: Sequence[Word]) -> list[str]:
+    return ["".join(plain_words(word.text)) for word in words]
+
+
+def _covered(reported: Sequence[Word], latest: Sequence[Word]) -> int:
+    """How many words of a new pass stand for those reported, which it may have spelled anew."""
+    old, new = _keys(reported), _keys(latest)
+    same = shared_prefix(old, new)
+    if same == len(old):
+        return same
+    target = "".join(old[same:])
+
+    def fit(count: int) -> float:
+        likeness = SequenceMatcher(None, target, "".join(new[same:count])).ratio()
+        end_ms = latest[count - 1].end_ms if count else latest[0].start_ms
+        return likeness - abs(end_ms - reported[-1].end_ms) / 2000
+
+    near = range(max(same, len(old) - 4), min(len(new), len(old) + 4) + 1)
+    return max(near, key=fit, default=len(new)) if new else 0
