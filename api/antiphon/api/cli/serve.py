@@ -88,12 +88,12 @@ def _claim_data_dir() -> Iterator[None]:
                 f"A server is already running on the data folder {folder}. "
                 "Stop it, or give this one its own ANTIPHON_DATA_DIR and --port."
             )
-        # A killed server leaves its roster behind.
-        (folder / rosters.ROSTER_FILE).unlink(missing_ok=True)
+        # A killed server leaves its roster and its sockets behind.
+        rosters.remove_roster()
         try:
             yield
         finally:
-            (folder / rosters.ROSTER_FILE).unlink(missing_ok=True)
+            rosters.remove_roster()
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -124,6 +124,7 @@ def _make_roster(args: argparse.Namespace, listener: socket.socket, socket_dir: 
         base_url=f"http://[{host}]:{port}/v1" if ":" in host else f"http://{host}:{port}/v1",
         local_key=f"local-{secrets.token_hex(24)}",
         link_secret=secrets.token_hex(32),
+        data_dir=str(settings.data_dir()),
         socket_dir=socket_dir,
         models=list(dict.fromkeys(args.models)),
         members=[

@@ -4,7 +4,9 @@ It holds secrets, so it is private to the user. It is valid only while the lock 
 """
 
 import fcntl
+import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Literal
 
@@ -34,6 +36,7 @@ class Roster(msgspec.Struct):
     base_url: str
     local_key: str
     link_secret: str
+    data_dir: str
     socket_dir: str
     models: list[str]
     members: list[Member]
@@ -58,6 +61,15 @@ def write_roster(roster: Roster) -> None:
     draft = private_file(f"{ROSTER_FILE}.new")
     draft.write_bytes(msgspec.json.encode(roster))
     draft.replace(data_dir() / ROSTER_FILE)
+
+
+def remove_roster() -> None:
+    with suppress(OSError, msgspec.DecodeError):
+        roster = read_roster()
+        # A copied data folder names the sockets of a server that may still be running.
+        if roster.data_dir == str(data_dir()):
+            shutil.rmtree(roster.socket_dir)
+    (data_dir() / ROSTER_FILE).unlink(missing_ok=True)
 
 
 def take_lock(lock: IO[bytes]) -> bool:

@@ -35,7 +35,7 @@ class Supervisor:
 
     async def run(self, announce_when_ready: Callable[[], Awaitable[None]]) -> int:
         """Runs until a signal stops it or a process fails to start. Returns the exit status."""
-        for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        for number in signal.SIGINT, signal.SIGTERM:
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
         starting = asyncio.create_task(self._start(announce_when_ready))
         starting.add_done_callback(lambda _: self._stop.set())

@@ -1,11 +1,17 @@
 """HTTP errors, in the official shape."""
 
+import logging
+
+from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse
 
 from antiphon.api.protocol.errors import Code, ProtocolError, ServerError, excerpt
 
+log = logging.getLogger(__name__)
+
+FAULTS = (ProtocolError, HTTPException, SQLAlchemyError, Exception)
 _STATUSES: dict[Code, int] = {
     "invalid_api_key": 401,
     "not_found": 404,
@@ -29,6 +35,9 @@ async def error_response(connection: HTTPConnection, fault: Exception) -> JSONRe
         case HTTPException(status_code=404):
             path = excerpt(connection.scope["path"])
             error = ProtocolError("not_found", f"There is no route '{path}'.")
+        case SQLAlchemyError():
+            log.warning("The database failed: %s", str(fault).partition("\n")[0])
+            error = ServerError("server_unavailable", "The database failed. Try again shortly.")
         case _:
             error = ServerError("internal_error", "The server failed on this request.")
     status = _STATUSES.get(error.code, 400)

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
-from antiphon.api.http.errors import error_response
+from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.protocol.errors import ProtocolError, ServerError
@@ -82,7 +82,6 @@ def create_app(gateway: Gateway) -> Starlette:
         ),
         WebSocketRoute("/{path:path}", no_route),
     ]
-    faults = (ProtocolError, HTTPException, Exception)
-    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(faults, error_response))
+    app = Starlette(routes=routes, exception_handlers=dict.fromkeys(FAULTS, error_response))
     app.router.redirect_slashes = False
     return app

@@ -99,6 +99,7 @@ class Call:
             self.relay.send(session.to_worker.pop(0))
         if session.state in (State.WAITING, State.CLOSED):
             self._release()
+            self._full.clear()
         output = session.to_client.copy()
         session.to_client.clear()
         self._deliver(output)

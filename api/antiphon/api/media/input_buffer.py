@@ -73,9 +73,11 @@ class InputBuffer:
         return b"" if frame == SILENCE else frame
 
     def discard(self) -> None:
-        self._frames_taken += len(self._frames)
+        """Drops what is waiting, and with it the offsets that counted on playing it."""
         self._frames.clear()
-        self._remainder = bytes(len(self._remainder))
+        self._remainder = b""
+        self._worst_offsets_s.clear()
+        self._span_start_s = float("-inf")
 
     def _aim(self, now_s: float, chunk_frames: int) -> None:
         offset_s = now_s - (self._frames_taken + len(self._frames)) * FRAME_S
