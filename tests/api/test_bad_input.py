@@ -50,6 +50,7 @@ BAD_MESSAGES = {
     "half a sample": (wire.audio(b"abc"), "invalid_audio", "half a sample"),
     "second start": (wire.start(), "session_already_started", "only once"),
     "oversized audio": (wire.audio(bytes(3 << 20)), "message_too_large", "2097152 bytes"),
+    "countless objects": (wire.start(input=[{}] * 20_000), "message_too_large", "brackets"),
     "oversized text": (wire.append("thinking", "x" * 600_000), "message_too_large", "524288 bytes"),
 }
 

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -8,7 +9,7 @@ from openai.types.live import BuiltInVoice, ClientEvent, SessionConfig
 from openai.types.live.connect_client_event import ConnectClientEvent
 
 from antiphon.api.protocol import config, limits
-from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.errors import ProtocolError, RequestCode, ServerCode
 from antiphon.api.protocol.names import OFFICIAL_VOICES, resolve_model, resolve_voice
 from antiphon.api.protocol.parsing import parse
 from tests.api.wire import append, start
@@ -98,7 +99,7 @@ def test_a_refusal_names_the_parameter_and_the_command(code, event, param):
     assert f"'{param}'" in str(error)
 
 
-@pytest.mark.parametrize("raw", [b"", b"{", b"[]", b'"\xff"', b'{"a":"\\ud800"}', b"[" * 400_000])
+@pytest.mark.parametrize("raw", [b"", b"{", b"[]", b'"\xff"', b'{"a":"\\ud800"}', b"[" * 16_000])
 def test_what_is_not_a_json_object_is_refused(raw):
     with pytest.raises(ProtocolError) as caught:
         parse(raw)
@@ -145,6 +146,12 @@ def test_any_configuration_gives_an_event_or_a_protocol_error(session):
         assert parse(json.dumps(start(**session)).encode()).type == "session.start"
     except ProtocolError as error:
         assert error.param.startswith("session.")
+
+
+def test_the_manual_lists_every_error_code():
+    manual = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
+    codes = get_args(RequestCode.__value__) + get_args(ServerCode.__value__)
+    assert [code for code in codes if f"| `{code}` |" not in manual] == []
 
 
 def test_official_voices_map_by_register_and_the_default_to_the_first():

@@ -113,8 +113,9 @@ class Supervisor:
             stdin=stdin,
             env=env,
             pass_fds=[self._listener.fileno()] if role == "api" else [],
-            # Out of Ctrl-C's reach, but in our session: a new one would cancel `nice` on Linux.
-            process_group=0,
+            # Those that watch the pipe are out of Ctrl-C's reach, so that they stop in order.
+            # They stay in our session, because a new one would cancel `nice` on Linux.
+            process_group=0 if stdin == PIPE else None,
         )
         self._children[child] = role
         return child

@@ -123,7 +123,9 @@ class WebSocket(asyncio.Protocol):
         elif frame.opcode not in (Opcode.PING, Opcode.PONG):
             if frame.opcode is not Opcode.CONT:
                 self._binary = frame.opcode is Opcode.BINARY
-            self._message += frame.data
+            # One byte over the limit is enough to have the message refused.
+            room = limits.MAX_MESSAGE_BYTES + 1 - len(self._message)
+            self._message += memoryview(frame.data)[:room]
             if frame.fin:
                 message, self._message = bytes(self._message), bytearray()
                 if self._binary:

@@ -4,6 +4,7 @@
 MAX_MESSAGE_BYTES = 2 << 20
 # Events without audio are parsed in full, which must take well under a frame.
 MAX_COMMAND_BYTES = 512 << 10
+MAX_COMMAND_BRACKETS = 16_384
 # A longer message is not even read, so its connection cannot go on.
 MAX_SKIPPED_BYTES = 8 << 20
 

@@ -42,6 +42,9 @@ def parse(message: bytes) -> AnyClientEvent | QuickAudio:
             pass
     if len(message) > limits.MAX_COMMAND_BYTES:
         raise too_large()
+    if message.count(b"{") + message.count(b"[") > limits.MAX_COMMAND_BRACKETS:
+        reason = f"The message holds more than {limits.MAX_COMMAND_BRACKETS} opening brackets."
+        raise ProtocolError("message_too_large", reason)
     try:
         data = msgspec.json.decode(message)
     except _UNREADABLE as error:
