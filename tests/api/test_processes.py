@@ -223,3 +223,17 @@ def test_an_unusable_database_gives_one_line(tmp_path, url):
     env = {"ANTIPHON_DATABASE_URL": url}
     line = one_line_failure(tmp_path, "serve", "--port", "0", *ECHO, env=env)
     assert "ANTIPHON_DATABASE_URL" in line
+
+
+def test_a_failed_download_gives_one_line_and_saves_the_key_for_the_next_start(tmp_path):
+    # Nothing is cached under this home, and nothing may be fetched.
+    home = {name: str(tmp_path / "home") for name in ("HOME", "XDG_CACHE_HOME", "HF_HOME")}
+    env = {"ANTIPHON_API_KEY": None}
+    offline = server_env(tmp_path, env | home | {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": None})
+    done = subprocess.run(
+        [PROGRAM, "serve", "--port", "0"], env=offline, capture_output=True, text=True, timeout=60
+    )
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.splitlines()[-1].startswith("antiphon: ") and "Traceback" not in done.stderr
+    with running_server(tmp_path, *ECHO, env=env) as server, calling(server) as call:
+        call.assert_echoes()
