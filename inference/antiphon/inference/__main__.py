@@ -20,9 +20,8 @@ from antiphon.inference.composed import catalog
 from antiphon.inference.echo import EchoEngine
 from antiphon.inference.engine import Engine, StartError
 from antiphon.inference.link.connection import SECRET_VARIABLE
+from antiphon.inference.link.entries import MODELS
 from antiphon.inference.worker import serve
-
-MODELS = ("antiphon-composed", "echo")
 
 
 def load(model: str, capacity: int | None) -> Engine[Any]:

@@ -7,8 +7,9 @@ from typing import Literal
 
 from antiphon.inference.composed.models.whisper import Heard
 
-# "unclear" is too little of the utterance to tell; "nothing" is noise or our own voice.
-type Verdict = Literal["unclear", "nothing", "murmur", "words"]
+# "unclear" is too little of the utterance to tell, and "nothing" is noise or our own voice.
+# A "mumble" is a word or two, heard so poorly that it may well have been a murmur.
+type Verdict = Literal["unclear", "nothing", "murmur", "mumble", "words"]
 
 _MURMURS = """
     yeah, yes, yep, yup, ya, yah, yea, ok, okay, kay, right, alright, all right, sure, true, good,
@@ -21,11 +22,17 @@ _MURMURS = """
 """
 _PHRASES = [tuple(phrase.split()) for phrase in _MURMURS.split(",")]
 _FIRST_WORDS = {phrase[0] for phrase in _PHRASES}
-# The recogniser spells hums and laughs in many ways: mhm, mm-hmm, uh-huh, aha, ooh, haha.
-_HUM = re.compile(r"[mh]+|[aueo]+[hm]+|u?h[ua]h?|[au]h+h?[ua]+h?|(ha)+|(he){2,}|erm?|oo+")
+# The recogniser writes hums and laughs in many ways, some of them words: mhm, uh-huh, mom, him.
+_HUM = re.compile(r"(?=.*[mh])[mhnaeiou]+|er|oo+")
+# One of these takes the floor by itself. Any other word or two must be heard clearly to do so.
+_CLAIMS = frozenset(
+    "stop wait no nope not hold hang sorry pardon excuse hey hello what why how when where who "
+    "which but actually wrong enough quiet please cancel repeat again".split()
+)
+_CLEAR_LOGPROB = -0.45
 _NO_SPEECH, _UNSURE_LOGPROB = 0.6, -0.8
-_MURMUR_OPENING, _SURELY_WORDS = 0.35, 0.1
-_GUESSED_WORD_LOGPROB = -1.0
+_MURMUR_OPENING = 0.25
+_UNFINISHED, _FINISHED, _LAST_SENTENCE = 0.0005, 0.02, 0.9
 
 
 def plain_words(text: str) -> list[str]:
@@ -35,18 +42,20 @@ def plain_words(text: str) -> list[str]:
 def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
     """Reads one pass. Unless the caller has `paused`, it ends in mid-word and proves less."""
     words = plain_words(" ".join(word.text for word in heard.words))
-    noise = heard.no_speech > _NO_SPEECH and heard.mean_logprob < _UNSURE_LOGPROB
-    if not words or noise or _is_within(words, plain_words(" ".join(just_said))):
+    if not words or _is_within(words, plain_words(" ".join(just_said))):
         return "nothing" if paused else "unclear"
-    rest = _after_murmurs(words)
-    if not rest:
+    if paused and heard.no_speech > _NO_SPEECH and heard.mean_logprob < _UNSURE_LOGPROB:
+        return "nothing"
+    if not (rest := _after_murmurs(words)):
         return "murmur"
-    opens_murmur = sum(chance for text, chance in heard.openings if _may_open_murmur(text))
+    if len(rest) > 2 or _CLAIMS.intersection(rest):
+        return "words"
     if paused:
-        return "murmur" if len(words) == 1 and opens_murmur > _MURMUR_OPENING else "words"
-    # The last word may be the start of any other.
-    if any(phrase[: len(rest) - 1] == rest[:-1] for phrase in _PHRASES):
-        return "words" if opens_murmur < _SURELY_WORDS else "unclear"
+        return "words" if heard.mean_logprob > _CLEAR_LOGPROB else "mumble"
+    opens_murmur = sum(chance for text, chance in heard.openings if _may_open_murmur(text))
+    begun = any(" ".join(phrase).startswith(" ".join(rest)) for phrase in _PHRASES)
+    if begun or (opens_murmur > _MURMUR_OPENING and len(words) <= 2):
+        return "unclear"
     return "words"
 
 
@@ -82,8 +91,9 @@ class Ending:
 def patience_ms(ending: Ending) -> int:
     """How long a silence must last to count as the end of this turn."""
     question = "?" in ending.closing
-    if ending.sentence > 0.02:
-        return 160 if question or ending.turn > 0.9 else 560
-    if ending.sentence > 0.001:
-        return 560 if question else 700
-    return 1100
+    trails_off = ending.closing.endswith(("..", "-", ","))
+    if trails_off or ending.sentence < _UNFINISHED:
+        return 1100
+    if ending.sentence < _FINISHED or not ending.closing.endswith((".", "?", "!")):
+        return 560 if question else 760
+    return 160 if question or ending.turn > _LAST_SENTENCE else 560

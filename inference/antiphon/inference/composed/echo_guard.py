@@ -17,12 +17,12 @@ _EDGES_HZ = [100, 300, 500, 700, 950, 1250, 1600, 2000, 2500, 3100, 3800, 7000]
 _EDGES = [hz * len(_WINDOW) // SAMPLE_RATE_HZ for hz in _EDGES_HZ]
 _SILENT_DB = -120.0
 # Until a delay has been tried, assume this much echo at it.
-_ASSUMED_DB = -14.0
+_ASSUMED_DB = -24.0
 _WEAKEST_DB = -60.0
 _RISE_DB, _FALL_SHARE = 0.5, 0.4
 # Output this far under its band's recent peak is too faint to learn from.
 _LEARNING_RANGE_DB, _FAINTEST_DB = 15, -65
-_MARGIN_DB = 11
+_MARGIN_DB = 8
 _REVERBERATION_DB = 2
 _CALLER_SHARE = 0.25
 _HANGOVER_FRAMES = 4

@@ -78,7 +78,7 @@ class Floor:
             return Move.LISTEN if patience_ms is None else Move.START
         if not caller.settled:
             return Move.LISTEN
-        late_murmur = caller.verdict == "murmur" and caller.started_ms < self._murmurs_until_ms
+        late_murmur = caller.verdict != "words" and caller.started_ms < self._murmurs_until_ms
         if caller.verdict == "nothing" or late_murmur:
             return Move.DISMISS if caller.quiet_ms >= _NOISE_OVER_MS else Move.LISTEN
         if patience_ms is None or caller.quiet_ms < patience_ms * self._scale + self._extra_ms:
@@ -89,7 +89,7 @@ class Floor:
         if caller is None:
             return Move.SPEAK
         too_soon = caller.started_ms - spoke_from_ms < FALSE_START_MS
-        if caller.verdict == "words":
+        if caller.verdict == "words" or (too_soon and caller.verdict == "mumble"):
             if caller.settled or caller.voiced_ms >= _CONFIRMED_MS:
                 return Move.RETRACT if too_soon else Move.YIELD
             return Move.HOLD
@@ -97,6 +97,6 @@ class Floor:
             return Move.DISMISS
         if caller.voiced_ms < _NOTICED_MS:
             return Move.SPEAK
-        limit_ms = LONGEST_MURMUR_MS if caller.verdict == "murmur" else _UNCLEAR_FOR_MS
+        limit_ms = _UNCLEAR_FOR_MS if caller.verdict == "unclear" else LONGEST_MURMUR_MS
         still_doubtful = self._holding and caller.verdict == "unclear"
         return Move.HOLD if too_soon or still_doubtful or caller.voiced_ms > limit_ms else Move.DUCK

@@ -10,7 +10,7 @@ from antiphon.inference.composed.utterance import Utterance, Window
 from antiphon.inference.link.entries import Word
 
 # Soft first sounds come before the detector is sure of a voice.
-_LEAD_IN_FRAMES = 16
+_LEAD_IN_FRAMES = 20
 _CAPTION_SLACK_MS = 300
 
 

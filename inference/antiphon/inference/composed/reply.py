@@ -1,7 +1,5 @@
 """One reply, drafted before it may be spoken: the language model writes while the voice speaks."""
 
-import time
-
 from antiphon.inference.composed.compute import IDLE, Compute
 from antiphon.inference.composed.cues import Ending, patience_ms
 from antiphon.inference.composed.dialogue import Prompt
@@ -12,6 +10,7 @@ from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import SpokenWord, speakable
 from antiphon.inference.composed.speech import Speech
+from antiphon.inference.link.audio import FRAME_MS
 
 # A reply ends with the first sentence past the first limit, or at the second.
 _LONG_TOKENS, MOST_REPLY_TOKENS = 400, 500
@@ -22,6 +21,7 @@ _SAFE_MS = 200
 # Work further ahead than this is likely to be thrown away.
 _AHEAD_MS = 2500
 _SENTENCE_ENDS = ".?!"
+_STAGES = "prefill", "first_words", "synthesis", "floor"
 
 
 class Reply:
@@ -35,11 +35,11 @@ class Reply:
     ) -> None:
         self.playout = Playout()
         self.written = False
-        self.stages_ms: dict[str, int] = {}
+        self.stages_ms = dict.fromkeys(_STAGES, 0)
+        self._stage = _STAGES[0]
         self._model, self._state = model, state
         self._speech = Speech(voice, self.playout)
         self._patience_ms = 0
-        self._stage_began_s = time.perf_counter()
         self._job = compute.submit(self._work(prompt), self._slack_ms)
 
     @property
@@ -48,8 +48,12 @@ class Reply:
         ready = self.playout.buffered_ms >= _READY_MS or self.playout.complete
         return self._patience_ms if ready else None
 
-    def check(self) -> None:
+    def count_frame(self) -> None:
+        """Books one frame to the current stage, and raises any fault of the work."""
         self._job.poll()
+        self.stages_ms[self._stage] += FRAME_MS
+        if self.patience_ms is not None:
+            self._stage = "floor"
 
     def cancel(self) -> None:
         self._job.cancel()
@@ -62,15 +66,17 @@ class Reply:
 
     def _work(self, prompt: Prompt) -> Steps[None]:
         logits = yield from self._read(prompt)
-        self._end_stage("prefill")
+        self._stage = "first_words"
         writer = self._model.generate(self._state, logits, [prompt.tokens[i] for i in prompt.turn])
         tokens: list[int] = []
         words: list[SpokenWord] = []
         while True:
             if self._speech.render(last=False):
-                self._end_stage("synthesis")
-            elif self._plan(words):
                 pass
+            elif self._speech.has_piece(words, self.written, self.playout.buffered_ms < _HURRY_MS):
+                if not self.playout.pcm:
+                    self._stage = "synthesis"
+                self._speech.plan(words, self.written)
             elif self.written:
                 if not self._speech.render(last=True):
                     break
@@ -83,13 +89,6 @@ class Reply:
                 words = speakable(text, final=self.written)
             yield
         self.playout.complete = True
-
-    def _plan(self, words: list[SpokenWord]) -> bool:
-        began_s = time.perf_counter()
-        planned = self._speech.plan(words, self.written, self.playout.buffered_ms < _HURRY_MS)
-        if planned:
-            self._end_stage("first_words", began_s)
-        return planned
 
     def _read(self, prompt: Prompt) -> Steps[Floats]:
         """Prefills the prompt, and in the same runs learns how finished the caller's turn is."""
@@ -105,9 +104,3 @@ class Reply:
         ending = Ending(model.chance(rows[0], stops), model.chance(rows[-2], [model.end]), closing)
         self._patience_ms = patience_ms(ending)
         return rows[-1]
-
-    def _end_stage(self, name: str, now_s: float | None = None) -> None:
-        if name not in self.stages_ms:
-            now_s = now_s or time.perf_counter()
-            self.stages_ms[name] = round((now_s - self._stage_began_s) * 1000)
-            self._stage_began_s = now_s

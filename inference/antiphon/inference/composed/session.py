@@ -73,11 +73,11 @@ class ComposedSession:
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
         self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
+        if self._reply:
+            self._reply.count_frame()
         if not self._floor.speaking:
             self._think(now_ms)
         utterance, reply = self._listener.utterance, self._reply
-        if reply:
-            reply.check()
         move = self._floor.step(
             now_ms, utterance.caller if utterance else None, reply.patience_ms if reply else None
         )
@@ -134,11 +134,9 @@ class ComposedSession:
     def _start_reply(self, now_ms: int) -> None:
         assert self._reply  # The floor starts only a draft that is ready.
         if utterance := self._listener.utterance:
-            stages_ms = {"recognition": self._drafted_ms - utterance.voiced_until_ms}
-            stages_ms |= self._reply.stages_ms
-            waited_ms = now_ms - utterance.voiced_until_ms - sum(stages_ms.values())
+            recognition_ms = self._drafted_ms + FRAME_MS - utterance.voiced_until_ms
             self._notes += self._listener.close_utterance()
-            self._notes.append(ReplyTiming(stages_ms | {"floor": max(0, waited_ms)}))
+            self._notes.append(ReplyTiming({"recognition": recognition_ms} | self._reply.stages_ms))
             self._dialogue.heard(utterance.text)
         self._dialogue.begin_reply()
 

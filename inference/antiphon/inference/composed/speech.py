@@ -43,11 +43,15 @@ class Speech:
         self._rendered_frames = 0
         self._sentence_planned = False
 
-    def plan(self, words: Sequence[SpokenWord], final: bool, hurry: bool) -> bool:
-        """Plans the next clause, or in a `hurry` whatever is written. False if there is none."""
+    def has_piece(self, words: Sequence[SpokenWord], final: bool, hurry: bool) -> bool:
+        """Whether a clause is written, or in a `hurry`, enough words to begin one."""
+        end, whole = _next_piece(words, self._planned_words, final)
+        letters = sum(len(word.spoken) for word in words[self._planned_words : end])
+        return whole or (hurry and letters >= _LEAST_LETTERS)
+
+    def plan(self, words: Sequence[SpokenWord], final: bool) -> None:
         start = self._planned_words
-        if (end := _piece_end(words, start, final, hurry)) is None:
-            return False
+        end, _ = _next_piece(words, start, final)
         closes = _break_after(words, end - 1, final) == "sentence"
         first = max(self._first_word, start - _WORDS_BEFORE)
         last = end if closes else min(len(words), end + _WORDS_AFTER)
@@ -65,7 +69,6 @@ class Speech:
         self._latents = piece if self._latents is None else np.concat([self._latents, piece], 1)
         self._planned_samples += piece.shape[1] * HOP_SAMPLES
         self._planned_words, self._sentence_planned = end, closes
-        return True
 
     def render(self, last: bool) -> bool:
         """Renders one chunk of what is planned. With `last`, nothing more will be."""
@@ -107,11 +110,12 @@ def _punctuated(words: Sequence[SpokenWord], index: int) -> str:
     return spoken + _BREAKS[_break_after(words, index, False)] if spoken[-1].isalnum() else spoken
 
 
-def _piece_end(words: Sequence[SpokenWord], start: int, final: bool, hurry: bool) -> int | None:
+def _next_piece(words: Sequence[SpokenWord], start: int, final: bool) -> tuple[int, bool]:
+    """Where the piece from `start` ends, and whether more words would leave that unchanged."""
     letters = 0
     for index in range(start, len(words)):
         letters += len(words[index].spoken)
         pause = _break_after(words, index, final)
         if pause == "sentence" or letters >= (_LEAST_LETTERS if pause else _MOST_LETTERS):
-            return index + 1
-    return len(words) if hurry and letters >= _LEAST_LETTERS else None
+            return index + 1, True
+    return len(words), False

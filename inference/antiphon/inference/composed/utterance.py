@@ -25,7 +25,7 @@ _REREAD_MS = 400
 _FIRST_OVERLAP_READ_MS, _OVERLAP_REREAD_MS = 200, 80
 _ALL_CERTAIN_MS = 400
 # The end of a window is heard without what follows, and is often wrong.
-_UNCERTAIN_END_MS = 500
+_UNCERTAIN_END_MS = 700
 # A pass costs time in step with its window, so words leave a window longer than this.
 _LONG_WINDOW_MS, _KEPT_MS = 7000, 2500
 LONGEST_WINDOW_MS = 20_000
