@@ -17,9 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from antiphon.api.cli.talk.audio import FRAME_MS, RATE_HZ, Samples, resample
+from antiphon.api.cli.talk.audio import FRAME_MS, RATE_HZ, resample
 from antiphon.api.cli.talk.connection import CallError, Connection, Event, open_session
 from antiphon.api.cli.talk.timing import Clock
+from antiphon.inference.link.pcm import Samples
 from load.formats import PCM_24K, Format
 from load.playout import Playout
 from load.signals import Clip, Span, Track, gain, sounds

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from antiphon.api.cli.talk.audio import Samples, from_pcm, to_pcm
 from antiphon.api.media.codecs import G711_CODECS, g711_tables
+from antiphon.inference.link.pcm import Samples, from_pcm, to_pcm
 
 
 @dataclass(frozen=True, slots=True)

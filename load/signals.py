@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from antiphon.api.cli.talk.audio import AUDIBLE_DB, RATE_HZ, Samples, level_db
+from antiphon.api.cli.talk.audio import AUDIBLE_DB, RATE_HZ
+from antiphon.inference.link.pcm import Samples, level_db
 
 WINDOW_MS = 10
 

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import platformdirs
 
-from antiphon.api.cli.talk.audio import RATE_HZ, Samples, level_db, resample
+from antiphon.api.cli.talk.audio import RATE_HZ, resample
+from antiphon.inference.link.pcm import Samples, level_db
 from load.signals import Clip, Span, gain, levels_db, sounds
 
 if TYPE_CHECKING:

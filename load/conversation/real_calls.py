@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from antiphon.api.cli.talk.audio import RATE_HZ, Samples, read_audio
+from antiphon.api.cli.talk.audio import RATE_HZ, read_audio
+from antiphon.inference.link.pcm import Samples
 from load.conversation.cases import PAUSE_RANGE_MS
 from load.signals import Clip, Span, levels_db, sounds
 

@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 
-from antiphon.api.cli.talk.audio import level_db
+from antiphon.inference.link.pcm import level_db
 from load.caller import call
 from load.formats import FORMATS
 from load.signals import Clip, Span

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from antiphon.api.cli.talk.audio import level_db
+from antiphon.inference.link.pcm import level_db
 from load.formats import FORMATS
 from load.playout import Playout
 from load.signals import NOISES, Track, noise, sounds

@@ -13,7 +13,8 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 
-from antiphon.api.cli.talk.audio import level_db, read_audio, to_pcm
+from antiphon.api.cli.talk.audio import read_audio
+from antiphon.inference.link.pcm import level_db, to_pcm
 from tests.server import running_server
 
 TONE = (0.2 * np.sin(2 * np.pi * 440 * np.arange(12_000) / 24_000)).astype(np.float32)

@@ -6,11 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from antiphon.api.cli.talk.audio import level_db, read_audio, to_pcm
+from antiphon.api.cli.talk.audio import read_audio
 from antiphon.api.cli.talk.captions import Captions
 from antiphon.api.cli.talk.connection import session_url
 from antiphon.api.cli.talk.devices import SpeakerQueue
 from antiphon.api.cli.talk.files import FileCaller
+from antiphon.inference.link.pcm import level_db, to_pcm
 
 LOUD = np.full(480, 0.2, np.float32)
 

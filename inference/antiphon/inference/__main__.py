@@ -34,13 +34,14 @@ def load(model: str, capacity: int | None) -> Engine[Any]:
 
 
 def prepare(models: Sequence[str]) -> None:
+    # Exiting by an exception removes a half-converted model.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         if "antiphon-composed" in models:
             catalog.prepare(lambda line: print(line, file=sys.stderr))
     except StartError as error:
         sys.exit(f"antiphon: {error}")
-    except KeyboardInterrupt:
-        sys.exit(128 + signal.SIGINT)
 
 
 def main() -> None:

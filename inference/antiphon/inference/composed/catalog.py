@@ -3,7 +3,7 @@
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -59,11 +59,12 @@ VOICES: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {
     "ljspeech": (_piper("ljspeech"), "feminine"),
     "john": (_piper("john"), "masculine"),
 }
+SOURCES = RECOGNISER, LANGUAGE_MODEL, *(source for source, _ in VOICES.values())
 
 
-def prepare(report: Callable[[str], None]) -> None:
+def prepare(report: Callable[[str], None], sources: Sequence[Source] = SOURCES) -> None:
     """Fetches and converts whatever is missing. With everything cached it touches no network."""
-    for source in RECOGNISER, LANGUAGE_MODEL, *(source for source, _ in VOICES.values()):
+    for source in sources:
         if not source.converted.exists():
             report(f"Preparing {source.name}. This is done once.")
             _convert(source)

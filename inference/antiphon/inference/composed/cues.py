@@ -25,10 +25,12 @@ _FIRST_WORDS = {phrase[0] for phrase in _PHRASES}
 # The recogniser writes hums and laughs in many ways, some of them words: mhm, uh-huh, mom, him.
 _HUM = re.compile(r"(?=.*[mh])[mhnaeiou]+|er|oo+")
 # One of these takes the floor by itself. Any other word or two must be heard clearly to do so.
-_CLAIMS = frozenset(
-    "stop wait no nope not hold hang sorry pardon excuse hey hello what why how when where who "
-    "which but actually wrong enough quiet please cancel repeat again".split()
+_CLAIMS = re.compile(
+    "stop|wait|no|nope|not|hold|hang|sorry|pardon|excuse|hey|hello|what|why|how|when|where|who|"
+    "which|but|actually|wrong|enough|quiet|please|cancel|repeat|again"
 )
+# A turn of only these words asks for silence, or for time to go on.
+_HALT = re.compile(r"((no |please |okay |oh )*(stop|wait|hold on|hang on|be quiet)( please)? ?)+")
 _CLEAR_LOGPROB = -0.45
 _NO_SPEECH, _UNSURE_LOGPROB = 0.6, -0.8
 _MURMUR_OPENING = 0.25
@@ -48,7 +50,7 @@ def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
         return "nothing"
     if not (rest := _after_murmurs(words)):
         return "murmur"
-    if len(rest) > 2 or _CLAIMS.intersection(rest):
+    if len(rest) > 2 or any(map(_CLAIMS.fullmatch, rest)):
         return "words"
     if paused:
         return "words" if heard.mean_logprob > _CLEAR_LOGPROB else "mumble"
@@ -80,20 +82,22 @@ class Ending:
     """How a turn ends, so far, as the language model reads it.
 
     `sentence` is the chance that a sentence ends after the last word, and `turn` the chance that
-    the speaker then stops. `closing` is the turn's last token, with the recogniser's punctuation.
+    the speaker then stops. `text` is the turn, with the recogniser's punctuation.
     """
 
     sentence: float
     turn: float
-    closing: str
+    text: str
 
 
 def patience_ms(ending: Ending) -> int:
     """How long a silence must last to count as the end of this turn."""
-    question = "?" in ending.closing
-    trails_off = ending.closing.endswith(("..", "-", ","))
+    if len(words := plain_words(ending.text)) <= 6 and _HALT.fullmatch(" ".join(words)):
+        return 2500
+    question = ending.text.endswith("?")
+    trails_off = ending.text.endswith(("..", "-", ","))
     if trails_off or ending.sentence < _UNFINISHED:
         return 1100
-    if ending.sentence < _FINISHED or not ending.closing.endswith((".", "?", "!")):
+    if ending.sentence < _FINISHED or not ending.text.endswith((".", "?", "!")):
         return 560 if question else 760
     return 160 if question or ending.turn > _LAST_SENTENCE else 560

@@ -100,12 +100,15 @@ class Dialogue:
         kind = _KINDS[context.kind]
         if not context.text.strip():
             return
+        together = [_CUE, *self._cues, context.text] if kind == "cue" else [context.text]
+        if len(self._chat.encode(" ".join(together))) > MOST_MESSAGE_TOKENS:
+            raise TooLong(
+                f"This model takes {MOST_MESSAGE_TOKENS} tokens in one append, "
+                "or in all the commentary that is waiting to be spoken."
+            )
         if kind == "rule":
             self._count_rule(context.text)
         elif kind == "cue":
-            waiting = len(self._chat.encode(" ".join([*self._cues, context.text])))
-            if waiting > MOST_MESSAGE_TOKENS:
-                raise TooLong(f"Over {MOST_MESSAGE_TOKENS} tokens of commentary would be waiting.")
             self._cues.append(context.text)
             self.revision += 1
             return

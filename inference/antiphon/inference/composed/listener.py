@@ -11,7 +11,10 @@ from antiphon.inference.link.entries import Word
 
 # Soft first sounds come before the detector is sure of a voice.
 _LEAD_IN_FRAMES = 20
-_CAPTION_SLACK_MS = 300
+# The echo guard takes less than this to know a new echo.
+_NEW_ECHO_MS = 500
+# A pass that a reply or an interruption waits for goes before a draft, which it may overturn.
+_URGENT_SLACK_MS, _CAPTION_SLACK_MS = -20, 60
 
 
 class Listener:
@@ -26,6 +29,8 @@ class Listener:
     def hear(self, pcm: bytes, now_ms: int, overlapping: bool, said: Sequence[str]) -> list[Word]:
         """`said` holds our own words that could be coming back in the open utterance."""
         sound = self.hearing.hear(pcm)
+        if sound.new_echo and self.utterance and now_ms - self.utterance.started_ms < _NEW_ECHO_MS:
+            self.close_utterance()
         if self.utterance:
             self.utterance.add(sound)
         else:
@@ -40,7 +45,7 @@ class Listener:
             self._reading = None
         if window := self.utterance.next_window(self._reading is not None, overlapping):
             self._stop_reading()
-            slack_ms = 0 if window.paused or overlapping else _CAPTION_SLACK_MS
+            slack_ms = _URGENT_SLACK_MS if window.paused or overlapping else _CAPTION_SLACK_MS
             steps = self._whisper.transcribe(self._state, window.audio, window.guess)
             self._reading = window, self._compute.submit(steps, lambda: slack_ms)
         return words + self.utterance.flush(closing=False)

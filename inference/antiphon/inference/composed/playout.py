@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from antiphon.inference.composed.pcm import to_floats, to_pcm
 from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS, FRAME_SAMPLES
 from antiphon.inference.link.entries import Word
+from antiphon.inference.link.pcm import from_pcm, to_pcm
 
 _BYTES_PER_MS = FRAME_BYTES // FRAME_MS
 
@@ -54,7 +54,7 @@ class Playout:
         first = at_ms * _BYTES_PER_MS
         pcm = bytes(self.pcm[first : first + FRAME_BYTES]).ljust(FRAME_BYTES, b"\0")
         if not gain == self._gain == 1:
-            pcm = to_pcm(to_floats(pcm) * np.linspace(self._gain, gain, FRAME_SAMPLES, dtype="f"))
+            pcm = to_pcm(from_pcm(pcm) * np.linspace(self._gain, gain, FRAME_SAMPLES, dtype="f"))
         self._gain = gain
         if gain == 0:
             # Take up again from the start of the word that was cut.

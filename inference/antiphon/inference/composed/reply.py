@@ -10,7 +10,6 @@ from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import SpokenWord, speakable
 from antiphon.inference.composed.speech import Speech
-from antiphon.inference.link.audio import FRAME_MS
 
 # A reply ends with the first sentence past the first limit, or at the second.
 _LONG_TOKENS, MOST_REPLY_TOKENS = 400, 500
@@ -21,7 +20,6 @@ _SAFE_MS = 200
 # Work further ahead than this is likely to be thrown away.
 _AHEAD_MS = 2500
 _SENTENCE_ENDS = ".?!"
-_STAGES = "prefill", "first_words", "synthesis", "floor"
 
 
 class Reply:
@@ -34,9 +32,8 @@ class Reply:
         prompt: Prompt,
     ) -> None:
         self.playout = Playout()
-        self.written = False
-        self.stages_ms = dict.fromkeys(_STAGES, 0)
-        self._stage = _STAGES[0]
+        self._written = False
+        self._stage = "prefill"
         self._model, self._state = model, state
         self._speech = Speech(voice, self.playout)
         self._patience_ms = 0
@@ -48,12 +45,13 @@ class Reply:
         ready = self.playout.buffered_ms >= _READY_MS or self.playout.complete
         return self._patience_ms if ready else None
 
-    def count_frame(self) -> None:
-        """Books one frame to the current stage, and raises any fault of the work."""
+    @property
+    def stage(self) -> str:
+        """What the first sound is waiting for."""
+        return self._stage if self.patience_ms is None else "floor"
+
+    def raise_fault(self) -> None:
         self._job.poll()
-        self.stages_ms[self._stage] += FRAME_MS
-        if self.patience_ms is not None:
-            self._stage = "floor"
 
     def cancel(self) -> None:
         self._job.cancel()
@@ -73,11 +71,11 @@ class Reply:
         while True:
             if self._speech.render(last=False):
                 pass
-            elif self._speech.has_piece(words, self.written, self.playout.buffered_ms < _HURRY_MS):
+            elif self._speech.has_piece(words, self._written, self.playout.buffered_ms < _HURRY_MS):
                 if not self.playout.pcm:
                     self._stage = "synthesis"
-                self._speech.plan(words, self.written)
-            elif self.written:
+                self._speech.plan(words, self._written)
+            elif self._written:
                 if not self._speech.render(last=True):
                     break
             else:
@@ -85,8 +83,8 @@ class Reply:
                 tokens += fresh or []
                 text = self._model.decode(tokens)
                 long = len(tokens) >= _LONG_TOKENS and text.endswith(tuple(_SENTENCE_ENDS))
-                self.written = fresh is None or long or len(tokens) >= MOST_REPLY_TOKENS
-                words = speakable(text, final=self.written)
+                self._written = fresh is None or long or len(tokens) >= MOST_REPLY_TOKENS
+                words = speakable(text, final=self._written)
             yield
         self.playout.complete = True
 
@@ -96,11 +94,11 @@ class Reply:
         if not prompt.turn:
             return (yield from model.prefill(self._state, prompt.tokens, [last]))[0]
         end = prompt.turn[-1]
-        closing = model.decode([prompt.tokens[end]])
-        word = end if any(map(str.isalnum, closing)) else end - 1
+        text = model.decode(prompt.tokens[prompt.turn.start : prompt.turn.stop])
+        word = end if text[-1:].isalnum() else end - 1
         scored = sorted({word, end, last})
         rows = yield from model.prefill(self._state, prompt.tokens, scored)
         stops = [model.end, *(model.encode(mark)[0] for mark in _SENTENCE_ENDS)]
-        ending = Ending(model.chance(rows[0], stops), model.chance(rows[-2], [model.end]), closing)
+        ending = Ending(model.chance(rows[0], stops), model.chance(rows[-2], [model.end]), text)
         self._patience_ms = patience_ms(ending)
         return rows[-1]

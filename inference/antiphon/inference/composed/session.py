@@ -13,6 +13,7 @@ from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.models.whisper import Whisper
 from antiphon.inference.composed.reply import Reply
+from antiphon.inference.composed.utterance import PAUSE_MS
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Context, Entry, Setup, Word
@@ -21,6 +22,7 @@ from antiphon.inference.link.messages import Applied, Note, Rejected, ReplyTimin
 _GAINS = {Move.START: 1.0, Move.SPEAK: 1.0, Move.DUCK: 0.5, Move.DISMISS: 1.0}
 _PREFILL_SLACK_MS = 500
 _REMEMBERED_WORDS = 64
+_STAGES = "recognition", "prefill", "first_words", "synthesis", "floor"
 
 
 class ComposedSession:
@@ -47,7 +49,7 @@ class ComposedSession:
         # The reply being spoken, or else a draft, and what that was drafted from.
         self._reply: Reply | None = None
         self._drafted_from: tuple[int, str] | None = None
-        self._drafted_ms = 0
+        self._waited_ms = dict.fromkeys(_STAGES, 0)
         self._prefill: Job[list[Floats]] | None = None
         self._prefilled_from: tuple[int, str] | None = None
 
@@ -73,24 +75,25 @@ class ComposedSession:
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
         self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
-        if self._reply:
-            self._reply.count_frame()
         if not self._floor.speaking:
-            self._think(now_ms)
+            self._think()
         utterance, reply = self._listener.utterance, self._reply
+        if reply:
+            reply.raise_fault()
         move = self._floor.step(
             now_ms, utterance.caller if utterance else None, reply.patience_ms if reply else None
         )
         sound = self._make(move, now_ms)
         self._listener.hearing.played(sound)
+        self._count_wait()
         notes, self._notes = self._notes, []
         return Spoken(sound, notes)
 
-    def _think(self, now_ms: int) -> None:
+    def _think(self) -> None:
         """Drafts a reply whenever the turn could be over, and otherwise reads ahead."""
         dialogue, utterance = self._dialogue, self._listener.utterance
         if utterance:
-            answerable = utterance.caller.settled and utterance.caller.verdict != "nothing"
+            answerable = utterance.may_be_over
             heard = utterance.text if answerable else utterance.stable_text
         else:
             answerable, heard = dialogue.owes_reply, ""
@@ -101,7 +104,7 @@ class ComposedSession:
                 self._stop_prefill()
                 prompt = dialogue.prompt(heard)
                 self._reply = Reply(self._model, self._state, self._voice, self._compute, prompt)
-                self._drafted_from, self._drafted_ms = basis, now_ms
+                self._drafted_from = basis
         else:
             self._drop_reply()
             if basis != self._prefilled_from:
@@ -112,7 +115,7 @@ class ComposedSession:
 
     def _make(self, move: Move, now_ms: int) -> bytes:
         if move is Move.START:
-            self._start_reply(now_ms)
+            self._start_reply()
         elif move is Move.DISMISS:
             self._notes += self._listener.close_utterance()
         if not self._reply or (move in (Move.LISTEN, Move.DISMISS) and not self._floor.speaking):
@@ -131,14 +134,23 @@ class ComposedSession:
             self._dialogue.trim()
         return sound
 
-    def _start_reply(self, now_ms: int) -> None:
-        assert self._reply  # The floor starts only a draft that is ready.
+    def _start_reply(self) -> None:
         if utterance := self._listener.utterance:
-            recognition_ms = self._drafted_ms + FRAME_MS - utterance.voiced_until_ms
             self._notes += self._listener.close_utterance()
-            self._notes.append(ReplyTiming({"recognition": recognition_ms} | self._reply.stages_ms))
+            self._notes.append(ReplyTiming(self._waited_ms.copy()))
             self._dialogue.heard(utterance.text)
         self._dialogue.begin_reply()
+
+    def _count_wait(self) -> None:
+        """Books the coming frame to the stage that holds up the answer to a silent caller."""
+        if not (utterance := self._listener.utterance):
+            return
+        caller = utterance.caller
+        if not caller.quiet_ms:
+            self._waited_ms = dict.fromkeys(_STAGES, 0)
+        reading = not caller.settled and caller.quiet_ms >= PAUSE_MS
+        stage = self._reply.stage if self._reply and not reading else "recognition"
+        self._waited_ms[stage] += FRAME_MS
 
     def _echoable(self) -> list[str]:
         """Our words that may be in the open utterance, had they come back down the line."""

@@ -11,16 +11,16 @@ import numpy as np
 
 from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.voice import HOP_SAMPLES, Voice
-from antiphon.inference.composed.pcm import to_pcm
 from antiphon.inference.composed.playout import Mark, Playout
 from antiphon.inference.composed.speakable import SpokenWord
 from antiphon.inference.link.audio import SAMPLE_RATE_HZ, Resampler
+from antiphon.inference.link.pcm import to_pcm
 
 # A shorter piece would run out before the next one is ready.
-_LEAST_LETTERS = 9
+_LEAST_LETTERS = 7
 # A longer one would hold the cores for too long.
 _MOST_LETTERS = 70
-_WORDS_BEFORE, _WORDS_AFTER = 2, 2
+_WORDS_BEFORE, _WORDS_AFTER = 3, 2
 # Planned after a piece whose sentence goes on, so that its pitch does not fall. Never played.
 _STAND_IN = "today"
 # With this much context on each side, a chunk's error is 40 dB under the speech.
@@ -118,4 +118,5 @@ def _next_piece(words: Sequence[SpokenWord], start: int, final: bool) -> tuple[i
         pause = _break_after(words, index, final)
         if pause == "sentence" or letters >= (_LEAST_LETTERS if pause else _MOST_LETTERS):
             return index + 1, True
-    return len(words), False
+    # A word is blurred unless it is planned with the true next one.
+    return len(words) - 1, False

@@ -22,8 +22,11 @@ from antiphon.inference.link.entries import Word
 
 PAUSE_MS = 60
 _REREAD_MS = 400
+# Any fading syllable may be the turn's last, and reading it at once gives the draft a head start.
+_FADE_MS, _FADE_REREAD_MS = 40, 120
 _FIRST_OVERLAP_READ_MS, _OVERLAP_REREAD_MS = 200, 80
-_ALL_CERTAIN_MS = 400
+# A last word is heard better with some silence after it, so a longer pause is read once more.
+_LONG_PAUSE_MS = 320
 # The end of a window is heard without what follows, and is often wrong.
 _UNCERTAIN_END_MS = 700
 # A pass costs time in step with its window, so words leave a window longer than this.
@@ -48,10 +51,11 @@ class Utterance:
         self._sounds = list(lead_in)
         self._start_ms = now_ms - (len(lead_in) - 1) * FRAME_MS
         self._voiced_ms = FRAME_MS
+        self._strong_until_ms = self.voiced_until_ms
         self._verdict: Verdict = "unclear"
         self._asked_until_ms = now_ms
         self._asked_in_pause = False
-        self._settled_until_ms = 0
+        self._read_until_ms = self._settled_until_ms = 0
         self._tokens: list[int] = []
         self._earlier: list[str] = []  # The words that have left the window.
         self._latest: list[Word] = []  # The last pass over the window.
@@ -63,6 +67,12 @@ class Utterance:
         quiet_ms = self._end_ms - self.voiced_until_ms
         settled = self._settled_until_ms > self.voiced_until_ms
         return Caller(self.started_ms, self._voiced_ms, quiet_ms, self._verdict, settled)
+
+    @property
+    def may_be_over(self) -> bool:
+        """Whether `text` could be the whole turn: the voice has only faded since it was read."""
+        faded = self._read_until_ms - self._strong_until_ms >= _FADE_MS
+        return faded and self._verdict not in ("unclear", "nothing")
 
     @property
     def text(self) -> str:
@@ -81,14 +91,20 @@ class Utterance:
         if sound.voiced:
             self.voiced_until_ms = self._end_ms
             self._voiced_ms += FRAME_MS
+        if sound.strong:
+            self._strong_until_ms = self._end_ms
 
     def next_window(self, busy: bool, overlapping: bool) -> Window | None:
         """What to read now. A pause is read at once, even if that displaces a `busy` pass."""
         paused = self._end_ms - self.voiced_until_ms >= PAUSE_MS
         if paused:
+            long_ms = self.voiced_until_ms + _LONG_PAUSE_MS
             due = not self._asked_in_pause or self._asked_until_ms < self.voiced_until_ms
+            due |= not busy and self._asked_until_ms < long_ms <= self._end_ms
         else:
-            every_ms = _REREAD_MS
+            faded_ms = self._strong_until_ms + _FADE_MS
+            fading = self._asked_until_ms < faded_ms <= self._end_ms
+            every_ms = _FADE_REREAD_MS if fading else _REREAD_MS
             if overlapping and self._verdict != "words":
                 first = self._asked_until_ms == self.started_ms
                 every_ms = _FIRST_OVERLAP_READ_MS if first else _OVERLAP_REREAD_MS
@@ -118,6 +134,7 @@ class Utterance:
             self._cut(len(words), window.end_ms)
             self._asked_in_pause = False
             return certain
+        self._read_until_ms = window.end_ms
         if window.paused:
             self._settled_until_ms = window.end_ms
         if self._verdict != "words":
@@ -130,8 +147,7 @@ class Utterance:
 
     def flush(self, closing: bool) -> list[Word]:
         """The remaining words, if the utterance is `closing` or has paused for long enough."""
-        caller = self.caller
-        if closing or (caller.settled and caller.quiet_ms >= _ALL_CERTAIN_MS):
+        if closing or self._settled_until_ms >= self.voiced_until_ms + _LONG_PAUSE_MS:
             return self._report(len(self._latest))
         return []
 

@@ -1,4 +1,4 @@
-"""Mono audio as floats, where full scale is 1: conversion, loudness and files."""
+"""Mono audio as floats, where full scale is 1: resampling and files."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -6,30 +6,16 @@ from pathlib import Path
 
 import av
 import numpy as np
-from numpy.typing import NDArray
+
+from antiphon.inference.link.pcm import Samples
 
 RATE_HZ = 24_000
 FRAME_MS = 20
 AUDIBLE_DB = -50
 
-type Samples = NDArray[np.float32]
-
 
 class AudioFileError(Exception):
     """The message is one line that names the file and the cause."""
-
-
-def from_pcm(pcm: bytes) -> Samples:
-    return np.frombuffer(pcm, "<i2").astype(np.float32) / np.float32(32768)
-
-
-def to_pcm(samples: Samples) -> bytes:
-    return np.clip(np.rint(samples * 32768), -32768, 32767).astype("<i2").tobytes()
-
-
-def level_db(samples: Samples) -> float:
-    """The RMS level, relative to full scale."""
-    return float(10 * np.log10(np.dot(samples, samples) / max(len(samples), 1) + 1e-12))
 
 
 def read_audio(path: Path, rate_hz: int = RATE_HZ) -> Samples:

@@ -6,18 +6,10 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from antiphon.api.cli.talk.audio import (
-    AUDIBLE_DB,
-    FRAME_MS,
-    RATE_HZ,
-    AudioFileError,
-    Samples,
-    from_pcm,
-    level_db,
-    to_pcm,
-)
+from antiphon.api.cli.talk.audio import AUDIBLE_DB, FRAME_MS, RATE_HZ, AudioFileError
 from antiphon.api.cli.talk.timing import Clock
 from antiphon.inference.link.audio import FRAME_BYTES, FRAME_SAMPLES
+from antiphon.inference.link.pcm import Samples, from_pcm, level_db, to_pcm
 
 ANSWER_WAIT_MS = 8000
 ANSWER_END_MS = 2000

@@ -15,7 +15,7 @@ from piper_tts.phonemize_espeak import EspeakPhonemizer
 from antiphon.inference.composed.models.runtime import Floats, load_graph
 
 HOP_SAMPLES = 256
-_LEVEL_DBFS = -20
+_LEVEL_DBFS = -22
 _CALIBRATION = "The quick brown fox jumps over the lazy dog, and we all watch it go."
 
 

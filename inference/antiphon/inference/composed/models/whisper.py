@@ -22,6 +22,8 @@ _MOST_TOKENS_PER_S = 12
 _SPARE_TOKENS = 4
 _LOOP_REPEATS = 4
 _OPENINGS = 24
+# Whisper hears faint speech better when it is brought up to an ordinary level.
+_PEAK, _FAINTEST_PEAK = 0.5, 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +76,7 @@ class Whisper:
 
     def transcribe(self, state: DecoderState, audio: Floats, guess: Sequence[int]) -> Steps[Heard]:
         """Decodes greedily. A good `guess` at the tokens saves time and changes nothing."""
-        state.bind(self._encode(audio))
+        state.bind(self._encode(audio * (_PEAK / max(np.abs(audio).max(), _FAINTEST_PEAK))))
         state.tokens.clear()
         positions = len(audio) // POSITION_SAMPLES
         limit = _SPARE_TOKENS + len(audio) * _MOST_TOKENS_PER_S // SAMPLE_RATE_HZ

@@ -1,0 +1,36 @@
+import pytest
+
+from antiphon.inference.composed import catalog
+from antiphon.inference.composed.compute import Compute
+from antiphon.inference.composed.engine import ComposedEngine
+from antiphon.inference.composed.models.runtime import ort
+from tests.voice.simulation import Call
+
+
+@pytest.fixture(scope="session")
+def prepared():
+    catalog.prepare(print)
+    # Piper draws noise for every sentence.
+    ort.set_seed(0)
+
+
+@pytest.fixture(scope="module")
+def loaded(prepared):
+    compute = Compute()
+    return ComposedEngine(compute), compute
+
+
+@pytest.fixture
+def dial(loaded):
+    """Opens simulated calls, and checks afterwards that closing them left no work behind."""
+    calls = []
+
+    def open_call(*args, **setup):
+        calls.append(call := Call(*loaded, *args, **setup))
+        call.wait(300)
+        return call
+
+    yield open_call
+    for call in calls:
+        call.session.close()
+    assert not loaded[1].run_step()
