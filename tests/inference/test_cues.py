@@ -44,4 +44,5 @@ def test_patience_grows_as_the_turn_looks_less_finished():
     question = patience_ms(Ending(sentence=0.9, turn=0.9, text="?"))
     statement = patience_ms(Ending(sentence=0.5, turn=0.1, text="."))
     unfinished = patience_ms(Ending(sentence=0.0, turn=0.99, text="?"))
+    assert patience_ms(Ending(0.9, 0.9, "Wait, hold on.")) > 2000
     assert question < statement < 1000 < unfinished == patience_ms(Ending(0.9, 0.9, "..."))

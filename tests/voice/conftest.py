@@ -10,12 +10,12 @@ from tests.voice.simulation import Call
 @pytest.fixture(scope="session")
 def prepared():
     catalog.prepare(print)
-    # Piper draws noise for every sentence.
-    ort.set_seed(0)
 
 
 @pytest.fixture(scope="module")
 def loaded(prepared):
+    # Piper draws noise for every sentence.
+    ort.set_seed(0)
     compute = Compute()
     return ComposedEngine(compute), compute
 

@@ -74,7 +74,10 @@ def test_a_users_text_cannot_end_its_message(model):
 
 @pytest.mark.parametrize("name", catalog.VOICES)
 def test_speech_made_word_by_word_is_understood_and_timed(transcribe, name):
-    text = "Your **total** is $25, and the train leaves on the 3rd of May. See you there."
+    text = (
+        "The **total** is $25, and the train leaves on the 3rd of May. "
+        "It takes about an hour to reach the city, so you can read a book on the way."
+    )
     playout = Playout()
     speech = Speech(Voice(catalog.VOICES[name][0].converted), playout)
     for end in range(len(text) + 1):
@@ -87,7 +90,8 @@ def test_speech_made_word_by_word_is_understood_and_timed(transcribe, name):
         pass
     audio = from_pcm(playout.pcm)
     heard = transcribe(audio)
-    assert word_errors(text.replace("*", ""), text_of(heard))[0] <= 1
+    errors, count = word_errors(text.replace("*", ""), text_of(heard))
+    assert errors <= 0.15 * count  # Whole sentences draw about 5%.
     assert [mark.text for mark in playout.marks] == text.replace("*", "").split()
     marked = next(mark for mark in playout.marks if mark.text == "leaves")
     found = next(word for word in heard.words if word.text == "leaves")

@@ -76,7 +76,8 @@ class Whisper:
 
     def transcribe(self, state: DecoderState, audio: Floats, guess: Sequence[int]) -> Steps[Heard]:
         """Decodes greedily. A good `guess` at the tokens saves time and changes nothing."""
-        state.bind(self._encode(audio * (_PEAK / max(np.abs(audio).max(), _FAINTEST_PEAK))))
+        peak = max(float(np.abs(audio).max()), _FAINTEST_PEAK)
+        state.bind(self._encode(audio * np.float32(_PEAK / peak)))
         state.tokens.clear()
         positions = len(audio) // POSITION_SAMPLES
         limit = _SPARE_TOKENS + len(audio) * _MOST_TOKENS_PER_S // SAMPLE_RATE_HZ
