@@ -23,7 +23,6 @@ class Source:
 
     kind: Literal["whisper", "llama", "piper"]
     repository: str
-    revision: str
     file: str = ""
 
     @property
@@ -38,7 +37,7 @@ class Source:
 
     @property
     def converted(self) -> Path:
-        origin = repr((_FORMAT, self.revision, self.local)).encode()
+        origin = repr((_FORMAT, self.local)).encode()
         name = f"{self.name.rpartition('/')[2]}-{hashlib.sha256(origin).hexdigest()[:12]}"
         return cache_folder() / name
 
@@ -49,11 +48,11 @@ def cache_folder() -> Path:
 
 def _piper(name: str) -> Source:
     file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
-    return Source("piper", "rhasspy/piper-voices", "main", file)
+    return Source("piper", "rhasspy/piper-voices", file)
 
 
-RECOGNISER = Source("whisper", "openai/whisper-base", "main")
-LANGUAGE_MODEL = Source("llama", "HuggingFaceTB/SmolLM2-360M-Instruct", "main")
+RECOGNISER = Source("whisper", "openai/whisper-base")
+LANGUAGE_MODEL = Source("llama", "HuggingFaceTB/SmolLM2-360M-Instruct")
 # The default comes first.
 VOICES: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {
     "ljspeech": (_piper("ljspeech"), "feminine"),
@@ -109,9 +108,7 @@ def _download(source: Source, files: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(
-            snapshot_download(source.repository, revision=source.revision, allow_patterns=files)
-        )
+        return Path(snapshot_download(source.repository, allow_patterns=files))
     except Exception as error:
         cause = _first_line(error.__cause__ or error)
         raise StartError(

@@ -1,7 +1,7 @@
 """A transformer decoder's cache, shared by the recogniser and the language model."""
 
 import mmap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import onnxruntime as ort
@@ -62,16 +62,21 @@ def shared_prefix(first: Sequence[object], second: Sequence[object]) -> int:
     return next((index for index, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
+def earlier_endings(
+    tokens: Sequence[int], source: Sequence[int], longest: int
+) -> Iterator[tuple[int, int]]:
+    """Each place in `source` that follows the end of `tokens`, and how many tokens match there."""
+    ending = tokens[: -longest - 1 : -1]
+    for end in range(1, len(source)):
+        if source[end - 1] == ending[0]:
+            yield end, shared_prefix(ending, source[max(0, end - longest) : end][::-1])
+
+
 def continuation(tokens: Sequence[int], source: Sequence[int], most: int) -> list[int]:
     """Guesses how `tokens` go on: as `source` did, after the last place that ends most like them.
 
     Checking several guessed tokens in one run costs little more than making one.
     """
-    ending = tokens[:-4:-1]
-    matches = (
-        (shared_prefix(ending, source[max(0, end - 3) : end][::-1]), end)
-        for end in range(1, len(source))
-        if source[end - 1] == tokens[-1]
-    )
+    matches = ((length, end) for end, length in earlier_endings(tokens, source, 3))
     _, end = max(matches, default=(0, len(source)))
     return list(source[end : end + max(0, most)])

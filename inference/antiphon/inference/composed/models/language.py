@@ -7,14 +7,19 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from antiphon.inference.composed.models.decoder import DecoderState, continuation, shared_prefix
+from antiphon.inference.composed.models.decoder import (
+    DecoderState,
+    continuation,
+    earlier_endings,
+    shared_prefix,
+)
 from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph, log_softmax
 
 # One run of this many tokens takes about 40 ms, and nothing more urgent can start meanwhile.
 _PREFILL_TOKENS = 24
 _GUESSED_TOKENS = 3
-# Greedy decoding loops, so no run of this many tokens may come twice in a reply.
-_UNREPEATABLE_TOKENS = 8
+# Greedy decoding loops, so a word loses this much for each token of a phrase that it would repeat.
+_REPEAT_PENALTY, _LONGEST_REPEAT = 1.2, 16
 
 
 class LanguageModel:
@@ -80,7 +85,7 @@ class LanguageModel:
         while True:
             known = len(reply)
             for row, expected in zip(rows, [*guessed, None], strict=True):
-                token = _choose(row, reply)
+                token = self._choose(row, reply)
                 if token in self._stops:
                     yield reply[known:]
                     return
@@ -98,9 +103,12 @@ class LanguageModel:
     def _read(self, state: DecoderState, tokens: Sequence[int], rows: Sequence[int]) -> Floats:
         return state.read(tokens, self._embeddings[list(tokens)].astype(np.float32), rows)[0]
 
-
-def _choose(logits: Floats, reply: list[int]) -> int:
-    run = _UNREPEATABLE_TOKENS - 1
-    repeats = [reply[i] for i in range(run, len(reply)) if reply[i - run : i] == reply[-run:]]
-    logits[repeats] = -np.inf
-    return int(logits.argmax())
+    def _choose(self, logits: Floats, reply: list[int]) -> int:
+        repeats: dict[int, int] = {}
+        for end, length in earlier_endings(reply, reply, _LONGEST_REPEAT):
+            repeats[reply[end]] = max(length, repeats.get(reply[end], 0))
+        for token, length in repeats.items():
+            # The rest of a word, or of a number, must come as it is.
+            if self.decode([token]).startswith(" "):
+                logits[token] -= _REPEAT_PENALTY * length
+        return int(logits.argmax())
