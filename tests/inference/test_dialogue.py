@@ -78,6 +78,15 @@ def test_a_cue_waits_for_the_turn_and_its_examples_are_not_remembered():
     )
 
 
+def test_a_retracted_cue_waits_again_and_is_not_doubled():
+    dialogue = make()
+    dialogue.add_context(Context("commentary", "Offer tea."))
+    before = dialogue.prompt("")
+    answer(dialogue, "", "Would")
+    dialogue.retract_reply()
+    assert dialogue.prompt("") == before
+
+
 def test_what_does_not_fit_is_refused_whole():
     with pytest.raises(TooLong, match=str(MOST_RULE_TOKENS)):
         make(instructions="x" * MOST_RULE_TOKENS)

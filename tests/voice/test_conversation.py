@@ -1,6 +1,8 @@
 """How the composed engine converses, with its real models, on a supplied clock."""
 
+import gc
 import itertools
+import weakref
 
 import pytest
 
@@ -11,6 +13,7 @@ from load.conversation.cases import LONG_REPLIES
 from load.conversation.scoring import word_errors
 from load.signals import NOISES, Clip, Span, noise
 from load.voices import speak
+from tests.voice.simulation import Call
 
 FRANCE = "What is the capital of France?"
 STORY = "Tell me a long story about a dragon."
@@ -189,6 +192,47 @@ def test_two_calls_share_the_models_but_not_their_memory(dial):
         first.step()
         second.step()
     assert "tulip" in first.said().lower() and "falcon" in second.said().lower()
+
+
+@pytest.mark.parametrize("taps", [[], [(150, -20)]])
+def test_a_prompt_answer_in_its_own_words_is_not_taken_for_echo(dial, taps):
+    call = dial()
+    call.echo_taps = taps
+    call.append("commentary", "Ask whether they would like tea or coffee.")
+    call.until(lambda: call.said().endswith("coffee?") and not call.sounds(call.now_ms - 300))
+    call.ask(speak("Coffee.", "kristin"))
+    assert plain_words(call.heard()) == ["coffee"]
+
+
+def test_another_calls_long_prompt_does_not_hold_up_an_answer(dial):
+    slow, call = dial("Be brief. " * 1300), dial()
+    slow.append("commentary", "Greet the caller.")
+    slow.step()
+    asked = call.say(speak(FRANCE, "kristin"))
+    call.await_sound()
+    assert call.now_ms - asked.end_ms < 500
+
+
+def test_a_stream_of_context_does_not_hold_off_the_answer(dial):
+    call = dial()
+    call.say(speak(FRANCE, "kristin"))
+    for second in range(15):
+        call.append("thinking", f"The timer shows {second} seconds.")
+        call.wait(100)
+    assert call.sounds()
+
+
+def test_a_closed_call_frees_its_cache_without_a_collection(loaded):
+    gc.disable()
+    try:
+        call = Call(*loaded, LONG_REPLIES)
+        into_story(call, 500)
+        cache = weakref.ref(call.session._state)
+        call.session.close()
+        del call
+        assert not loaded[1].run_step() and cache() is None
+    finally:
+        gc.enable()
 
 
 def test_instructions_too_long_for_the_model_are_refused(dial):

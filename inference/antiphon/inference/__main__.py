@@ -64,6 +64,8 @@ def main() -> None:
     # The frame clock waits this long for the GIL, each time that a model's Python code holds it.
     sys.setswitchinterval(0.0005)
     uvloop.run(serve(args.id, args.socket, os.environ[SECRET_VARIABLE], engines))
+    # A normal exit would tear the runtime down under a model that is still running.
+    os._exit(0)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from antiphon.inference.engine import Engine, Session, SetupError
-from antiphon.inference.link.audio import FRAME_BYTES
+from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS
 from antiphon.inference.link.messages import (
     Addressed,
     Append,
@@ -39,6 +39,8 @@ class Scheduler:
     """Answers the messages of any number of media processes, each known by an `owner` token."""
 
     def __init__(self, engines: Mapping[str, Engine[Any]]) -> None:
+        if any(engine.step_ms != FRAME_MS for engine in engines.values()):
+            raise ValueError(f"every engine must step once per {FRAME_MS} ms frame")
         self._engines = engines
         self._slots: dict[str, _Slot] = {}
 
@@ -49,13 +51,17 @@ class Scheduler:
             case Open():
                 return [self._open(owner, message)]
         if slot := self._find(message):
-            match message:
-                case Append():
-                    slot.session.add_context(message.number, message.context)
-                case Hush():
-                    slot.session.hush(message.on)
-                case Close():
-                    self._free(message.session_id)
+            try:
+                match message:
+                    case Append():
+                        slot.session.add_context(message.number, message.context)
+                    case Hush():
+                        slot.session.hush(message.on)
+            except Exception as error:
+                self._free(message.session_id)
+                return [_report(message, error)]
+            if isinstance(message, Close):
+                self._free(message.session_id)
         return []
 
     def disconnect(self, owner: Hashable) -> None:

@@ -35,6 +35,11 @@ class Job[Result]:
         """No further step starts, though one may be running."""
         self.over = True
 
+    def release(self) -> None:
+        """Lets go of the work's memory now: its owner holds the job, so the two form a cycle."""
+        self._steps.close()
+        self.slack_ms = lambda: IDLE
+
     def advance(self) -> None:
         try:
             next(self._steps)
@@ -72,10 +77,12 @@ class Compute:
     def run_forever(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(self._most_urgent)
+                self._changed.wait_for(lambda: self._most_urgent() is not None)
             self.run_step()
 
     def _most_urgent(self) -> Job[Any] | None:
-        self._jobs = [job for job in self._jobs if not job.over]
+        for ended in [job for job in self._jobs if job.over]:
+            self._jobs.remove(ended)
+            ended.release()
         job = min(self._jobs, key=lambda job: job.slack_ms(), default=None)
         return job if job and job.slack_ms() < IDLE else None

@@ -15,6 +15,8 @@ MOST_RULE_TOKENS = 4096
 # so it is done seldom, by half.
 MOST_HISTORY_TOKENS = 2048
 MOST_MESSAGE_TOKENS = MOST_HISTORY_TOKENS // 2
+# Twice what prose has. Tokenising holds up the frame clock, so longer text is not even tried.
+_MOST_BYTES_PER_TOKEN = 8
 
 # A small model follows a cue only after seeing it done. These are shown with a fresh cue alone, so
 # that they never pass for part of the call.
@@ -48,7 +50,7 @@ class TooLong(ValueError):
     pass
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Message:
     kind: _Kind
     text: str
@@ -95,13 +97,18 @@ class Dialogue:
     def owes_reply(self) -> bool:
         return self.turn_waits or bool(self._cues)
 
+    @property
+    def cue(self) -> str:
+        """What the next reply follows, unless it answers a turn."""
+        return "" if self.turn_waits else " ".join(self._cues)
+
     def add_context(self, context: Context) -> None:
         """Raises TooLong, and changes nothing, if it does not fit."""
         kind = _KINDS[context.kind]
         if not context.text.strip():
             return
         together = [_CUE, *self._cues, context.text] if kind == "cue" else [context.text]
-        if len(self._chat.encode(" ".join(together))) > MOST_MESSAGE_TOKENS:
+        if self._count(" ".join(together), MOST_MESSAGE_TOKENS) > MOST_MESSAGE_TOKENS:
             raise TooLong(
                 f"This model takes {MOST_MESSAGE_TOKENS} tokens in one append, "
                 "or in all the commentary that is waiting to be spoken."
@@ -123,11 +130,10 @@ class Dialogue:
     def begin_reply(self) -> None:
         """The reply answers the waiting turn if there is one, and otherwise the cues."""
         cues = [] if self.turn_waits else self._cues
-        for cue in cues:
-            self._add("note", cue)
         self._cues = self._cues[len(cues) :]
         self._reply = _Message("assistant", "")
-        self._messages.append(self._reply)
+        self._exchange = [*(_Message("note", cue) for cue in cues), self._reply]
+        self._messages += self._exchange
         self._answered = cues, self.turn_waits
         self.turn_waits = False
         self.revision += 1
@@ -138,19 +144,19 @@ class Dialogue:
 
     def retract_reply(self) -> None:
         """Forgets a false start, so that what it answered waits again."""
-        self._messages = [message for message in self._messages if message is not self._reply]
+        self._messages = [message for message in self._messages if message not in self._exchange]
         cues, self.turn_waits = self._answered
         self._cues = cues + self._cues
         self.revision += 1
 
     def trim(self) -> None:
-        if sum(len(self._tokens(message)) for message in self._messages) <= MOST_HISTORY_TOKENS:
-            return
-        room, kept = MOST_HISTORY_TOKENS // 2, 0
+        total, kept = 0, 0
         for message in reversed(self._messages):
-            if (room := room - len(message.tokens)) < 0 and kept:
+            if (total := total + len(self._tokens(message))) > MOST_HISTORY_TOKENS:
                 break
-            kept += 1
+            kept += total <= MOST_HISTORY_TOKENS // 2 or not kept
+        else:
+            return
         dropped, self._messages = self._messages[:-kept], self._messages[-kept:]
         if rules := [message.text for message in dropped if message.kind == "rule"]:
             self._set_rules(self._rules + rules)
@@ -174,7 +180,7 @@ class Dialogue:
         else:
             tokens = self._history(self._messages)
             if not self.turn_waits:
-                tokens += self._cue_examples + self._wrap("user", _CUE + " ".join(self._cues))
+                tokens += self._cue_examples + self._wrap("user", _CUE + self.cue)
         return Prompt(tokens + self._chat.header("assistant"), opening.turn)
 
     def _add(self, kind: _Kind, text: str) -> None:
@@ -195,17 +201,23 @@ class Dialogue:
         return message.tokens
 
     def _encode(self, text: str) -> list[int]:
-        return self._chat.encode(text)[-MOST_MESSAGE_TOKENS:]
+        ending = text[-_MOST_BYTES_PER_TOKEN * MOST_MESSAGE_TOKENS :]
+        return self._chat.encode(ending)[-MOST_MESSAGE_TOKENS:]
+
+    def _count(self, text: str, limit: int) -> int:
+        """The tokens in `text`, or any number over `limit` if it is plainly too long."""
+        if len(text.encode()) > _MOST_BYTES_PER_TOKEN * limit:
+            return limit + 1
+        return len(self._chat.encode(text))
 
     def _wrap(self, role: str, text: str) -> list[int]:
         return self._chat.header(role) + self._encode(text) + self._chat.footer
 
     def _count_rule(self, text: str) -> None:
-        total = self._rule_tokens + len(self._chat.encode(f"{text}\n"))
+        total = self._rule_tokens + self._count(f"{text}\n", MOST_RULE_TOKENS)
         if total > MOST_RULE_TOKENS:
             raise TooLong(
-                f"The instructions would hold {total} tokens, and this model takes "
-                f"{MOST_RULE_TOKENS}. Shorten them."
+                f"This model takes {MOST_RULE_TOKENS} tokens of instructions in all. Shorten them."
             )
         self._rule_tokens = total
 

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.link.audio import FRAME_MS, FRAME_SAMPLES, SAMPLE_RATE_HZ
 
-MOST_DELAY_MS = 800
-_DELAYS = MOST_DELAY_MS // FRAME_MS
+_MOST_DELAY_MS = 800
+_DELAYS = _MOST_DELAY_MS // FRAME_MS
 _WINDOW = np.hanning(2 * FRAME_SAMPLES).astype(np.float32)
 _EDGES_HZ = [100, 300, 500, 700, 950, 1250, 1600, 2000, 2500, 3100, 3800, 7000]
 _EDGES = [hz * len(_WINDOW) // SAMPLE_RATE_HZ for hz in _EDGES_HZ]
@@ -64,6 +64,7 @@ class _Spectrum:
 class EchoGuard:
     def __init__(self) -> None:
         bands, bins = len(_EDGES) - 1, _PHASE_BINS.stop - _PHASE_BINS.start
+        self.delay_ms: int | None = None  # Of the echo, on a line that has one.
         self._input, self._output = _Spectrum(), _Spectrum()
         # Each row is one delay, the shortest first.
         self._played_db = np.full((_DELAYS, bands), _SILENT_DB, np.float32)
@@ -111,10 +112,11 @@ class EchoGuard:
         if (in_phase := agreement > _IN_PHASE).any():
             self._in_phase_frames += 1
             self._out_of_phase_frames = 0
+            self.delay_ms = (int(agreement.argmax()) + 1) * FRAME_MS
         elif sounding.any():
             self._out_of_phase_frames += 1
             if self._out_of_phase_frames > _ECHO_GONE_FRAMES:
-                self._in_phase_frames = 0
+                self._in_phase_frames, self.delay_ms = 0, None
         return np.asarray(in_phase & (self._in_phase_frames <= _NEW_ECHO_FRAMES))
 
     def _learn(self, heard_db: Floats, in_phase: NDArray[np.bool]) -> None:

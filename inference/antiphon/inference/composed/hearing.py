@@ -47,6 +47,10 @@ class Hearing:
         self._unvoiced_db = deque[float]([_FAINTEST_DBFS], _NOISE_FRAMES)
         self._peak_db = -np.inf
 
+    @property
+    def echo_delay_ms(self) -> int | None:
+        return self._guard.delay_ms
+
     def played(self, pcm: bytes) -> None:
         self._guard.played(from_pcm(pcm or SILENCE))
 

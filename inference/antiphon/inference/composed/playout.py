@@ -22,7 +22,7 @@ class Mark:
 
 
 class Playout:
-    """Each field has one writer, and appends are atomic, so the threads need no lock."""
+    """Once it has sound, one thread only appends and the other only plays, so there is no lock."""
 
     def __init__(self) -> None:
         self.pcm = bytearray()

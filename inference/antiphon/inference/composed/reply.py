@@ -19,6 +19,8 @@ _HURRY_MS = 260
 _SAFE_MS = 200
 # Work further ahead than this is likely to be thrown away.
 _AHEAD_MS = 2500
+# A reply with this much of its prompt still to read must not keep other calls waiting with it.
+_LONG_READ_TOKENS, _LATE_ANYWAY_MS = 100, 150
 _SENTENCE_ENDS = ".?!"
 
 
@@ -37,6 +39,7 @@ class Reply:
         self._model, self._state = model, state
         self._speech = Speech(voice, self.playout)
         self._patience_ms = 0
+        self._prompt_tokens = len(prompt.tokens)
         self._job = compute.submit(self._work(prompt), self._slack_ms)
 
     @property
@@ -60,7 +63,13 @@ class Reply:
         buffered_ms = self.playout.buffered_ms
         if buffered_ms > _AHEAD_MS:
             return IDLE
-        return buffered_ms - _SAFE_MS if self.playout.pcm else -1
+        if self.playout.pcm:
+            return buffered_ms - _SAFE_MS
+        return (
+            _LATE_ANYWAY_MS
+            if self._prompt_tokens - len(self._state.tokens) > _LONG_READ_TOKENS
+            else -1
+        )
 
     def _work(self, prompt: Prompt) -> Steps[None]:
         logits = yield from self._read(prompt)

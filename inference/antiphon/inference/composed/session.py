@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from antiphon.inference.composed.compute import Compute, Job
 from antiphon.inference.composed.dialogue import Dialogue, TooLong
-from antiphon.inference.composed.echo_guard import MOST_DELAY_MS
 from antiphon.inference.composed.floor import Floor, Move
 from antiphon.inference.composed.listener import Listener
 from antiphon.inference.composed.models.language import LanguageModel
@@ -46,9 +45,9 @@ class ComposedSession:
         self._hushed = False
         self._notes: list[Note] = []
         self._said = deque[Word](maxlen=_REMEMBERED_WORDS)
-        # The reply being spoken, or else a draft, and what that was drafted from.
+        # The reply being spoken, or else a draft, and the turn or cue that it answers.
         self._reply: Reply | None = None
-        self._drafted_from: tuple[int, str] | None = None
+        self._drafted_for: str | None = None
         self._waited_ms = dict.fromkeys(_STAGES, 0)
         self._prefill: Job[list[Floats]] | None = None
         self._prefilled_from: tuple[int, str] | None = None
@@ -71,6 +70,7 @@ class ComposedSession:
         self._listener.close_utterance()
         self._drop_reply()
         self._stop_prefill()
+        self._compute.wake()
 
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
@@ -97,17 +97,18 @@ class ComposedSession:
             heard = utterance.text if answerable else utterance.stable_text
         else:
             answerable, heard = dialogue.owes_reply, ""
-        basis = dialogue.revision, heard
         if answerable and not self._hushed:
-            if basis != self._drafted_from:
+            # Other context does not restart a draft, or a stream of it would hold off the answer.
+            question = heard or dialogue.cue
+            if question != self._drafted_for:
                 self._drop_reply()
                 self._stop_prefill()
                 prompt = dialogue.prompt(heard)
                 self._reply = Reply(self._model, self._state, self._voice, self._compute, prompt)
-                self._drafted_from = basis
+                self._drafted_for = question
         else:
             self._drop_reply()
-            if basis != self._prefilled_from:
+            if (basis := (dialogue.revision, heard)) != self._prefilled_from:
                 self._stop_prefill()
                 steps = self._model.prefill(self._state, dialogue.opening(heard).tokens)
                 self._prefill = self._compute.submit(steps, lambda: _PREFILL_SLACK_MS)
@@ -154,15 +155,15 @@ class ComposedSession:
 
     def _echoable(self) -> list[str]:
         """Our words that may be in the open utterance, had they come back down the line."""
-        if not (utterance := self._listener.utterance):
+        utterance, delay_ms = self._listener.utterance, self._listener.hearing.echo_delay_ms
+        if not utterance or delay_ms is None:
             return []
-        since_ms = utterance.started_ms - MOST_DELAY_MS
-        return [word.text for word in self._said if word.end_ms > since_ms]
+        return [word.text for word in self._said if word.end_ms + delay_ms > utterance.started_ms]
 
     def _drop_reply(self) -> None:
         if self._reply:
             self._reply.cancel()
-        self._reply = self._drafted_from = None
+        self._reply = self._drafted_for = None
 
     def _stop_prefill(self) -> None:
         if self._prefill:

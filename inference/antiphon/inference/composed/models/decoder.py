@@ -1,6 +1,7 @@
 """A transformer decoder's cache, shared by the recogniser and the language model."""
 
 import mmap
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -26,6 +27,9 @@ class DecoderState:
         shape = (layers, 2, 1, heads, capacity, head_size)
         # A mapping of its own costs memory only where it is written, and all of it goes back.
         memory = mmap.mmap(-1, 4 * int(np.prod(shape)), flags=mmap.MAP_PRIVATE)
+        if sys.platform == "linux":
+            # With huge pages, the first token would touch the whole of it.
+            memory.madvise(mmap.MADV_NOHUGEPAGE)
         self._cache = np.frombuffer(memory, np.float32).reshape(shape)
         for layer, pair in enumerate(self._cache):
             for part, array in zip("kv", pair, strict=True):

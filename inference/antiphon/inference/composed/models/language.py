@@ -15,8 +15,8 @@ from antiphon.inference.composed.models.decoder import (
 )
 from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph, log_softmax
 
-# One run of this many tokens takes about 40 ms, and nothing more urgent can start meanwhile.
-_PREFILL_TOKENS = 24
+# Nothing more urgent can start during a run, and each token costs more as the context grows.
+_PREFILL_TOKENS, _HALVED_AT_TOKENS = 20, 2000
 _GUESSED_TOKENS = 3
 # Greedy decoding loops, so a word loses this much for each token of a phrase that it would repeat.
 _REPEAT_PENALTY, _LONGEST_REPEAT = 1.2, 16
@@ -64,7 +64,7 @@ class LanguageModel:
         del state.tokens[min([shared_prefix(state.tokens, prompt), *scored]) :]
         logits: list[Floats] = []
         while (at := len(state.tokens)) < len(prompt):
-            part = prompt[at : at + _PREFILL_TOKENS]
+            part = prompt[at : at + _PREFILL_TOKENS * _HALVED_AT_TOKENS // (_HALVED_AT_TOKENS + at)]
             logits.extend(
                 self._read(state, part, [p - at for p in scored if 0 <= p - at < len(part)])
             )
