@@ -132,6 +132,7 @@ async def benchmark(
 def main() -> int:
     args = parse_arguments()
     # Like Ctrl-C, so that a frozen process is thawed and a launched system stopped.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     systems: dict[str, Results] = {}
     try:

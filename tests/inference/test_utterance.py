@@ -84,6 +84,21 @@ def test_a_reported_word_that_is_later_spelled_anew_is_not_repeated():
     assert "Jon" in utterance.text
 
 
+def test_digits_that_join_a_reported_number_are_not_lost():
+    def joining(window):
+        words = recognise(window, str).words
+        number = HeardWord("".join(word.text for word in words), words[0].start, words[-1].end)
+        return Heard([number], [], 0.0, -0.1, [])
+
+    _, reported, _ = listen(speech([(15, 30)] * 3), recognise=joining)
+    assert [word.text for _, word in reported] == ["1", "2", "3"]
+
+
+def test_a_blip_is_no_word():
+    utterance, reported, _ = listen(speech([(2, 0)]))
+    assert not reported and utterance.caller.verdict == "nothing"
+
+
 def test_the_window_is_bounded_even_if_no_two_passes_agree():
     def restless(window):
         return recognise(window, lambda n: f"w{n}x{window.end_ms}")

@@ -1,5 +1,6 @@
 """How the composed engine converses, with its real models, on a supplied clock."""
 
+import dataclasses
 import gc
 import itertools
 import weakref
@@ -11,7 +12,7 @@ from antiphon.inference.engine import SetupError
 from antiphon.inference.link.entries import Seed
 from load.conversation.cases import LONG_REPLIES
 from load.conversation.scoring import word_errors
-from load.signals import NOISES, Clip, Span, noise
+from load.signals import NOISES, Clip, Span, gain, noise
 from load.voices import speak
 from tests.voice.simulation import Call
 
@@ -68,6 +69,16 @@ def test_a_caller_who_goes_on_gets_one_answer_to_the_whole_turn(dial):
     going_on = call.say(speak("Sorry, I meant the capital of Spain.", "kristin"))
     assert not call.sounds(going_on.start_ms + 200)
     assert "Madrid" in call.reply()
+
+
+def test_a_quiet_caller_who_goes_on_is_not_taken_for_echo(dial):
+    call = dial()
+    call.say(speak(FRANCE, "kristin"))
+    call.await_sound()
+    call.wait(300)
+    clip = speak("And can you send me a map of it?", "kristin")
+    call.ask(dataclasses.replace(clip, samples=clip.samples * gain(-9)))
+    assert word_errors(f"{FRANCE} {clip.text}", call.heard())[0] <= 1
 
 
 @pytest.mark.parametrize("murmur", ["Mhm.", "Makes sense."])

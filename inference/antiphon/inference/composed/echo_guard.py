@@ -31,7 +31,8 @@ _LEARNING_RANGE_DB, _FAINTEST_DB = 15, -65
 _MARGIN_DB = 8
 _REVERBERATION_DB = 2
 _CALLER_SHARE = 0.25
-_HANGOVER_FRAMES = 4
+# How long a sound keeps the benefit of the doubt, and a voice on a line that has shown no echo.
+_HANGOVER_FRAMES, _CLEAN_HANGOVER_FRAMES = 4, 25
 _PHASE_BINS = slice(_EDGES[1], _EDGES[-3])
 _PHASE_RATE, _IN_PHASE = 0.15, 0.19
 # Phases also agree under a caller's voice, so they are trusted only while an echo is new.
@@ -84,23 +85,27 @@ class EchoGuard:
             self._played_phases[1:] = self._played_phases[:-1]
             self._played_db[0], self._played_phases[0] = self._output.measure()
 
-    def hear(self, frame: Floats) -> Source:
+    def hear(self, frame: Floats, talking: bool) -> Source:
+        """`talking` says that the last frames let through held a voice."""
         self._input.push(frame)
         if not self._audible_frames:
+            self._caller_frames = 0
             return Source.ROOM
+        was_clean = self.delay_ms is None
         heard_db, phases = self._input.measure()
         direct_db = (self._played_db + self._coupling_db).max(axis=0)
         self._echo_db = np.maximum(direct_db, self._echo_db - _REVERBERATION_DB)
         in_phase = self._newly_in_phase(phases)
         self._learn(heard_db, in_phase)
         heard, echo = 10 ** (heard_db / 10), 10 ** ((self._echo_db + _MARGIN_DB) / 10)
-        if (heard - echo).clip(min=0).sum() <= _CALLER_SHARE * heard.sum():
-            self._caller_frames = max(0, self._caller_frames - 1)
-        elif in_phase.any():
+        self._caller_frames = max(0, self._caller_frames - 1)
+        unexplained = (heard - echo).clip(min=0).sum() > _CALLER_SHARE * heard.sum()
+        if in_phase.any() and (unexplained or was_clean):
             self._caller_frames = 0
             return Source.NEW_ECHO
-        else:
-            self._caller_frames = _HANGOVER_FRAMES
+        if unexplained:
+            trusted = talking and self.delay_ms is None
+            self._caller_frames = _CLEAN_HANGOVER_FRAMES if trusted else _HANGOVER_FRAMES
         return Source.ROOM if self._caller_frames else Source.ECHO
 
     def _newly_in_phase(self, phases: NDArray[np.complex64]) -> NDArray[np.bool]:

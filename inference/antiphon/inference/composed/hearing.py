@@ -58,7 +58,7 @@ class Hearing:
         pcm = pcm or SILENCE
         audio = from_pcm(self._resample(pcm))
         heard_db = level_db(audio - audio.mean())
-        source = self._guard.hear(from_pcm(pcm))
+        source = self._guard.hear(from_pcm(pcm), self._speech)
         if echo := source is not Source.ROOM:
             audio = np.zeros_like(audio)
         self._judge(audio)

@@ -5,6 +5,7 @@ asks for, and every pass reads its whole window afresh.
 """
 
 import itertools
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -21,6 +22,7 @@ from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Word
 
 PAUSE_MS = 60
+_SHORTEST_WORD_MS = 80
 _REREAD_MS = 400
 # Any fading syllable may be the turn's last, and reading it at once gives the draft a head start.
 _FADE_MS, _FADE_REREAD_MS = 40, 120
@@ -120,6 +122,8 @@ class Utterance:
     def read(self, window: Window, heard: Heard, just_said: Sequence[str]) -> list[Word]:
         """Takes in a pass, and returns the words that it made certain."""
         verdict = judge(heard, window.paused, just_said)
+        if window.paused and self._voiced_ms < _SHORTEST_WORD_MS:
+            verdict = "nothing"  # The detector can take the start of a noise for a voice.
         self._verdict = "words" if self._earlier else verdict
         words = (
             []
@@ -163,7 +167,10 @@ class Utterance:
 
     def _report(self, count: int) -> list[Word]:
         """The first `count` words of the latest pass, less those that stand for reported ones."""
-        fresh = self._latest[_covered(self._reported, self._latest) : count]
+        covered = _covered(self._reported, self._latest)
+        fresh = self._latest[covered:count]
+        if 0 < covered <= count:
+            fresh = _further_digits(self._reported, self._latest[:covered]) + fresh
         self._reported += fresh
         return fresh
 
@@ -213,3 +220,12 @@ def _covered(reported: Sequence[Word], latest: Sequence[Word]) -> int:
 
     near = range(max(same, len(old) - 4), min(len(new), len(old) + 4) + 1)
     return max(near, key=fit, default=len(new)) if new else 0
+
+
+def _further_digits(reported: Sequence[Word], covered: Sequence[Word]) -> list[Word]:
+    """A number dictated with pauses comes back as one word, of which the start was reported."""
+    old, new = (re.split(r"\D", "".join(_keys(words)))[-1] for words in (reported, covered))
+    if not old or old == new or not new.startswith(old):
+        return []
+    last = covered[-1]
+    return [Word("user", new[len(old) :], min(reported[-1].end_ms, last.end_ms), last.end_ms)]
