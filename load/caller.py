@@ -13,12 +13,12 @@ import math
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from antiphon.api.cli.talk.audio import FRAME_MS, RATE_HZ, resample
-from antiphon.api.cli.talk.connection import CallError, Connection, Event, open_session
+from antiphon.api.cli.talk.connection import CallError, Event, open_session
 from antiphon.api.cli.talk.timing import Clock
 from antiphon.inference.link.pcm import Samples
 from load.formats import PCM_24K, Format
@@ -29,6 +29,13 @@ LATE_MS = 20
 ROOM_DB = -65
 # A-law has no code for zero, so its silence is this far from it.
 _SILENT_PEAK = 8 / 32768
+
+
+class Transport(Protocol):
+    async def send(self, event: Mapping[str, Any]) -> None: ...
+    async def send_audio(self, audio: bytes) -> None: ...
+    def events(self) -> AsyncIterator[Event | bytes]: ...
+    async def hang_up(self, reader: asyncio.Task[None]) -> None: ...
 
 
 class Arrival(NamedTuple):
@@ -48,7 +55,7 @@ class Caller:
     `chunks` is the output as it arrived, and `arrivals` every other event.
     """
 
-    def __init__(self, connection: Connection, audio_format: Format, room_db: float | None) -> None:
+    def __init__(self, connection: Transport, audio_format: Format, room_db: float | None) -> None:
         self.connection = connection
         self.clock = Clock()
         self.microphone, self.speaker = Track(audio_format.rate), Track(audio_format.rate)
