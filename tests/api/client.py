@@ -24,12 +24,12 @@ def eventually(probe):
     return result
 
 
-def rest(server, path, method="GET", key=None):
+def rest(server, path, method="GET", key=None, headers=(), **body):
     """`path` counts from the server's root. An empty `key` sends none."""
     key = server.key if key is None else key
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    headers = dict(headers) | ({"Authorization": f"Bearer {key}"} if key else {})
     url = server.base_url.removesuffix("/v1") + path
-    return httpx.request(method, url, headers=headers, trust_env=False, timeout=PATIENCE_S)
+    return httpx.request(method, url, headers=headers, trust_env=False, timeout=PATIENCE_S, **body)
 
 
 def stored(server, call):

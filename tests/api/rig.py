@@ -3,7 +3,9 @@
 import json
 
 from antiphon.api.conversation.journal import Caller
-from antiphon.api.media.session import Session, State
+from antiphon.api.media.session import Session
+from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.permissions import Via
 from antiphon.inference.echo import EchoEngine
 from antiphon.inference.link import messages as link
 from antiphon.inference.scheduler import Scheduler
@@ -17,14 +19,16 @@ class Rig:
         self.engine = EchoEngine()
         self.scheduler = Scheduler({"echo": self.engine})
         self.frames, self.sent_to_worker = [], []
+        self.has_worker, self.refusal = False, None
         self._events = []
 
-    def send(self, event):
+    def send(self, event, via=Via.SOCKET):
         """Returns the events that follow at once."""
         message = event if isinstance(event, bytes) else json.dumps(event).encode()
-        self.session.receive(message, self.now_s)
-        if self.session.state is State.OPENING:
-            self._to_worker(self.session.open_request(self.engine.offer))
+        try:
+            self.session.receive(message, self.now_s, via)
+        except ProtocolError as error:
+            self.session.report(error)
         return self.take()
 
     def tick(self, count=1, notes=(), answer=True):
@@ -52,6 +56,15 @@ class Rig:
                     self.session.take_output(frame)
 
     def _flush(self):
+        if self.session.needs_worker and not self.has_worker:
+            self.has_worker = True
+            if self.refusal:
+                self.session.refuse(self.refusal, self.now_s)
+            else:
+                self._to_worker(self.session.open_request(self.engine.offer))
+        if not self.session.needs_worker:
+            self.has_worker = False
+            self.scheduler.disconnect(self)
         while self.session.to_worker:
             self._to_worker(self.session.to_worker.pop(0))
         for item in self.session.to_client:

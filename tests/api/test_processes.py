@@ -7,7 +7,7 @@ import socket
 import sqlite3
 import stat
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import psutil
@@ -17,6 +17,7 @@ from websockets.exceptions import InvalidStatus
 from antiphon.api.fleet.roster import read_roster
 from tests.api import wire
 from tests.api.client import calling, connected, eventually, rest, stored, wait_until_ready
+from tests.api.processes import frozen, pid
 from tests.server import PROGRAM, running_server, server_env
 
 ECHO = "--models", "echo"
@@ -27,20 +28,6 @@ def server(tmp_path):
     with running_server(tmp_path, *ECHO) as server:
         yield server
         assert "Traceback" not in server.output()
-
-
-def pid(server, role):
-    return server.processes(role)[0]["pid"]
-
-
-@contextmanager
-def frozen(server, role):
-    process = psutil.Process(pid(server, role))
-    process.suspend()
-    try:
-        yield
-    finally:
-        process.resume()
 
 
 def all_gone(processes):

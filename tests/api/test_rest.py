@@ -10,7 +10,6 @@ from tests.api.client import calling, rest, sdk
 
 SESSIONS = "/v1/live/sessions"
 UNBUILT = [
-    ("POST", "", "WebRTC"),
     ("POST", "/live_1/accept", "SIP"),
     ("POST", "/live_1/reject", "SIP"),
     ("POST", "/live_1/refer", "SIP"),
@@ -33,8 +32,17 @@ def test_health_needs_no_key(echo_server):
 
 @pytest.mark.parametrize("key", ["", "sk-wrong"])
 def test_every_other_route_needs_a_good_key(echo_server, key):
-    for method, path, *_ in [*UNBUILT, ("GET", "/live_1"), ("POST", "/live_1/hangup")]:
-        assert failure(rest(echo_server, SESSIONS + path, method, key)) == (401, "invalid_api_key")
+    posts = [("POST", path) for path in ("", "/live_1/hangup", "/live_1/ice_restart")]
+    routes = [
+        (method, SESSIONS + path) for method, path, *_ in [*UNBUILT, ("GET", "/live_1"), *posts]
+    ]
+    routes += [
+        ("GET", "/v1/models"),
+        ("POST", "/v1/live/client_secrets"),
+        ("POST", "/v1/live/tickets"),
+    ]
+    for method, path in routes:
+        assert failure(rest(echo_server, path, method, key)) == (401, "invalid_api_key")
 
 
 @pytest.mark.parametrize(("method", "path", "feature"), UNBUILT)
@@ -47,7 +55,7 @@ def test_an_unbuilt_route_is_refused_by_name(echo_server, method, path, feature)
 @pytest.mark.parametrize(
     ("path", "status", "code"),
     [
-        ("/live/sessions/live_1/attach", 400, "unsupported_feature"),
+        ("/live/sessions/live_1/attach", 404, "not_found"),
         ("/live/sessions/live_1/fork", 400, "unsupported_feature"),
         ("/realtime", 404, "not_found"),
     ],

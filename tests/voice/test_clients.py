@@ -1,5 +1,6 @@
 """Spoken conversations with a real server, through the clients that users have."""
 
+import asyncio
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ import pytest
 from antiphon.api.cli.talk.audio import resample
 from antiphon.inference.link.pcm import to_pcm
 from load.formats import FORMATS
+from load.rtc_peer import rtc_call
 from load.voices import speak
 from tests.api import wire
 from tests.api.client import calling, connected, eventually
@@ -130,3 +132,21 @@ def test_it_installs_outside_the_checkout_and_talks(prepared, question_file, tmp
         answer = tmp_path / "answer.wav"
         assert "Paris" in server.command("talk", "--input", question_file, "--output", answer)
     assert answer.stat().st_size > 48_000
+
+
+def test_a_stock_aiortc_peer_wakes_it_and_is_remembered_after_standby(voice_server):
+    config = {"model": MODEL, "wake_policy": {"type": "speech"}, "idle_timeout_s": 2}
+    clips = [speak(text, "kristin") for text in (QUESTION, "Which country did I ask about?")]
+
+    async def converse():
+        async with rtc_call(voice_server.base_url, voice_server.key, config) as peer:
+            for count, (clip, answer) in enumerate(zip(clips, ["Paris", "France"], strict=True), 1):
+                asked = await peer.say(clip, peer.now_ms + 500)
+                await peer.reply(asked.end_ms)
+                assert answer in peer.answered(asked.start_ms), peer.heard()
+                assert await peer.wait_for(
+                    lambda n=count: peer.events("session.paused")[n - 1 :], 20_000
+                )
+            assert peer.heard().startswith(QUESTION) and len(peer.events("session.resumed")) == 2
+
+    asyncio.run(converse())

@@ -36,7 +36,7 @@ def add_key(database: Database, project: Project, secret: str) -> ApiKey:
 def adopt_key(database: Database, project: Project, secret: str) -> None:
     """Makes `secret` a key of the project, in place of any that was adopted before."""
     with database.begin() as db:
-        key = db.scalar(select(ApiKey).filter_by(sha256=_hash(secret)))
+        key = db.scalar(select(ApiKey).filter_by(sha256=digest(secret)))
         if key and key.project_id != project.id:
             raise StoreError("ANTIPHON_API_KEY is another project's key. Unset it or change it.")
         db.execute(
@@ -60,11 +60,11 @@ def list_keys(database: Database, project_name: str | None) -> list[tuple[ApiKey
 
 def find_caller(database: Database, secret: str) -> Caller | None:
     with database() as db:
-        key = db.scalar(select(ApiKey).filter_by(sha256=_hash(secret), revoked_at=None))
+        key = db.scalar(select(ApiKey).filter_by(sha256=digest(secret), revoked_at=None))
     return Caller(key.project_id, key.id) if key else None
 
 
-def _hash(secret: str) -> str:
+def digest(secret: str) -> str:
     # Keys are random, so a slow password hash would add only delay.
     return hashlib.sha256(secret.encode()).hexdigest()
 
@@ -73,7 +73,7 @@ def _new_row(project: Project, secret: str, *, adopted: bool) -> ApiKey:
     return ApiKey(
         id=f"key_{secrets.token_hex(12)}",
         project_id=project.id,
-        sha256=_hash(secret),
+        sha256=digest(secret),
         # Four characters would give away too much of a short key that someone chose.
         hint=secret[-4:] if len(secret) >= 20 else "",
         adopted=adopted,

@@ -3,13 +3,14 @@
 import argparse
 import sys
 
-from antiphon.api.cli import keys, serve, status, talk
+from antiphon.api.cli import keys, playground, serve, status, talk
 from antiphon.api.cli.errors import CommandError
 
 _COMMANDS = {
     "serve": (serve, "run the server and its workers"),
     "status": (status, "list the running server's processes"),
     "keys": (keys, "create and list API keys"),
+    "playground": (playground, "print a link that opens the playground, signed in"),
     "talk": (talk, "hold a conversation from the terminal"),
 }
 

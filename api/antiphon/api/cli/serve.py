@@ -12,10 +12,12 @@ import socket
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from antiphon.api import settings
+from antiphon.api.accounts.playground import playground_link
+from antiphon.api.cli import udp
 from antiphon.api.cli.errors import CommandError
 from antiphon.api.fleet import roster as rosters
 from antiphon.api.fleet.child import start_logging
@@ -33,6 +35,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add, count = parser.add_argument, _whole_number(1, 1_024)
     add("--host", default="127.0.0.1", help="address to listen on (default: %(default)s)")
     add("--port", type=_whole_number(0, 65_535), default=8000, help="(default: 8000; 0 picks one)")
+    add(
+        "--udp-port",
+        type=_whole_number(0, 65_535),
+        metavar="P",
+        help="WebRTC's port; further media processes take the next (default: the same as --port)",
+    )
+    add(
+        "--advertise",
+        nargs="+",
+        type=udp.advertised,
+        default=[],
+        metavar="IP[:PORT]",
+        help="where WebRTC clients reach this machine (default: the addresses of --host)",
+    )
     add("--workers", type=count, default=1, metavar="N", help="worker processes (default: 1)")
     add("--media", type=count, default=1, metavar="N", help="media processes (default: 1)")
     add(
@@ -55,12 +71,19 @@ def run(args: argparse.Namespace) -> int:
         _listen(args.host, args.port) as listener,
         # Not in the data folder, whose path may be too long for a socket's.
         tempfile.TemporaryDirectory(prefix="antiphon-") as socket_dir,
+        ExitStack() as ports,
     ):
-        roster = _make_roster(args, listener, socket_dir)
+        roster, sockets = _make_roster(args, listener, socket_dir), {"api-0": listener}
+        chosen = args.udp_port is not None
+        host, first = listener.getsockname()[0], args.udp_port if chosen else args.port
+        for index, media_id in enumerate(roster.ids("media")):
+            bound = udp.bind(host, first and first + index, chosen, args.advertise)
+            sockets[media_id] = ports.enter_context(bound)
+            roster.udp_addresses[media_id] = udp.addresses(bound, index, args.advertise)
         if len(bytes(roster.handover_path("media-1024"))) > MAX_SOCKET_PATH_BYTES:
             raise CommandError("TMPDIR is too long for Unix sockets. Set it to a shorter path.")
         rosters.write_roster(roster)
-        supervisor = Supervisor(roster, listener, args.capacity)
+        supervisor = Supervisor(roster, sockets, args.capacity)
         return asyncio.run(supervisor.run(lambda: _announce_when_ready(roster, listener)))
 
 
@@ -145,7 +168,9 @@ async def _announce_when_ready(roster: Roster, listener: socket.socket) -> None:
     talk = _talk_command()
     lines += [
         "",
-        "Talk to it from another terminal, by microphone or from a file:",
+        f"Playground: {playground_link(roster)}",
+        "",
+        "Or talk to it from another terminal, by microphone or from a file:",
         f"  {talk}",
         f"  {talk} --input question.wav --output answer.wav",
         "",

@@ -1,8 +1,14 @@
 """A session's journal: numbered entries that media writes and api follows."""
 
+import secrets
+from collections.abc import Container
 from typing import Any
 
-from antiphon.inference.link.entries import Context, Record, Seed, Setup, Word
+from antiphon.inference.link.entries import Context, Entry, Record, Seed, Setup, Word
+
+
+def new_session_id() -> str:
+    return f"live_{secrets.token_hex(16)}"
 
 
 class Caller(Record, frozen=True):
@@ -66,6 +72,23 @@ class Journal:
         """Returns the entry's number."""
         self.entries.append(entry)
         return len(self.entries) - 1
+
+    def history(self, most_chars: int, left_out: Container[int]) -> list[Entry]:
+        """What an engine needs to take the session up: every rule, and the latest of the rest."""
+        kept: list[Entry] = []
+        withdrawn: set[int] = set()
+        for number in reversed(range(len(self.entries))):
+            entry = self.entries[number]
+            if isinstance(entry, Withdrawn):
+                withdrawn.add(entry.number)
+            elif isinstance(entry, Word | Seed | Context):
+                if number in withdrawn or number in left_out:
+                    continue
+                is_rule = isinstance(entry, Context) and entry.kind == "instructions"
+                most_chars -= 0 if is_rule else len(entry.text)
+                if is_rule or most_chars >= 0:
+                    kept.append(entry)
+        return kept[::-1]
 
     def unstored(self, limit: int) -> Page:
         """The entries that api has not acknowledged. They are offered again until it does."""

@@ -1,11 +1,17 @@
-"""The control link to a media process, on which each request gets one answer, in order."""
+"""The control link to a media process, on which each request gets one answer.
+
+Answers come in order, except those to `Begin` and `AwaitTickets`, which need a link to themselves.
+"""
 
 import asyncio
 from collections import deque
 from pathlib import Path
-from typing import Self
+from typing import Any, Self, cast
 
 from antiphon.api.conversation.journal import Caller, Page
+from antiphon.api.media.webrtc.terms import Identity, Terms
+from antiphon.api.protocol.errors import Code, ProtocolError, ServerCode, ServerError
+from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.connection import Connection, LinkError
 from antiphon.inference.link.entries import Record
 
@@ -23,12 +29,14 @@ class WorkerReport(Record, frozen=True):
     capacity: dict[str, int]
     sessions: dict[str, int]
     late_frames: int
+    voices: dict[str, dict[str, str]]
 
 
 class Report(Record, frozen=True):
     """`boot_id` is new at each start of the process. `late_ticks` ran over a frame behind."""
 
     boot_id: str
+    identity: Identity
     accepting: bool
     connections: int
     late_ticks: int
@@ -55,15 +63,83 @@ class Done(Record, frozen=True):
     pass
 
 
+class Invitation(Record, frozen=True):
+    """A WebRTC peer whose answer was written for the media process of this `identity`."""
+
+    id: str
+    identity: Identity
+    terms: Terms
+
+
+class Begin(Record, frozen=True):
+    """Starts a session for a `peer`, or else for a WebSocket that is about to be handed over."""
+
+    session_id: str
+    caller: Caller
+    config: dict[str, Any]
+    peer: Invitation | None
+
+
+class Outcome(Record, frozen=True):
+    """Answers `Begin`. It is `stale` if its peer is spent, or of an earlier run of the process."""
+
+    fault: tuple[bool, str, str, str | None] | None
+    stale: bool = False
+
+    @classmethod
+    def of(cls, error: ProtocolError) -> Self:
+        return cls((isinstance(error, ServerError), error.code, str(error), error.param))
+
+    def raise_fault(self) -> None:
+        if self.fault:
+            ours, code, message, param = self.fault
+            if ours:
+                raise ServerError(cast(ServerCode, code), message)
+            raise ProtocolError(cast(Code, code), message, param)
+
+
+class Find(Record, frozen=True):
+    session_id: str
+
+
+class Found(Record, frozen=True):
+    running: bool
+    connected: bool = False
+    sidebands: int = 0
+    peer_id: str | None = None
+    terms: Terms | None = None
+
+
+class AwaitTickets(Record, frozen=True):
+    """The answer comes when a ticket's first packet does, or else after a while."""
+
+
+class Tickets(Record, frozen=True):
+    """The peers that wait for a `Begin` or a `Deny`."""
+
+    peer_ids: list[str]
+
+
+class Deny(Record, frozen=True):
+    """Drops a peer, unless it has a session. The answer is `Done`."""
+
+    peer_id: str
+
+
 class Handover(Record, frozen=True):
-    """Goes with a client's socket: whose it is, and the upgrade response that media is to send."""
+    """Goes with a client's socket: whose it is, and the upgrade response that media is to send.
+
+    Without a `session_id`, the socket is for a new session.
+    """
 
     caller: Caller
     response: bytes
+    via: Via
+    session_id: str | None
 
 
-type Request = Ask | Follow | HangUp
-type Answer = Report | Pages | Done
+type Request = Ask | Follow | HangUp | Begin | Find | AwaitTickets | Deny
+type Answer = Report | Pages | Done | Outcome | Found | Tickets
 
 
 class MediaClient:

@@ -34,10 +34,9 @@ class Follower:
         return self._client is not None
 
     async def run(self) -> None:
-        path, secret = self._roster.link_path(self.media_id), self._roster.link_secret
         while True:
             with suppress(OSError):
-                self._client = await control.MediaClient.connect(path, secret)
+                self._client = await self.connect()
             while self.connected:
                 await self.catch_up()
                 await asyncio.sleep(FOLLOW_INTERVAL_S if self.connected else 0)
@@ -47,6 +46,19 @@ class Follower:
         if report := await self._request(control.Ask(), control.Report):
             self.connections = report.connections
         return report
+
+    async def connect(self) -> control.MediaClient:
+        """A link of its own, for a request whose answer takes a while."""
+        roster = self._roster
+        return await control.MediaClient.connect(
+            roster.link_path(self.media_id), roster.link_secret
+        )
+
+    async def find(self, session_id: str) -> control.Found | None:
+        return await self._request(control.Find(session_id), control.Found)
+
+    async def deny(self, peer_id: str) -> None:
+        await self._request(control.Deny(peer_id), control.Done)
 
     async def hang_up(self, session_id: str) -> bool:
         return await self._request(control.HangUp(session_id), control.Done) is not None

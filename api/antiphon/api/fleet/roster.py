@@ -40,6 +40,8 @@ class Roster(msgspec.Struct):
     socket_dir: str
     models: list[str]
     members: list[Member]
+    # Where clients are told to reach each media process.
+    udp_addresses: dict[str, list[tuple[str, int]]] = msgspec.field(default_factory=dict)
 
     def ids(self, role: Role) -> list[str]:
         return [member.id for member in self.members if member.role == role]

@@ -8,7 +8,7 @@ import socket
 import sys
 import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
 from antiphon.api.fleet.roster import Member, Role, Roster, write_roster
@@ -26,8 +26,13 @@ _PYTHON = (sys.executable, "-P", "-m")
 
 
 class Supervisor:
-    def __init__(self, roster: Roster, listener: socket.socket, capacity: int | None) -> None:
-        self._roster, self._listener, self._capacity = roster, listener, capacity
+    """`sockets` holds each member's port, which stays open while the member restarts."""
+
+    def __init__(
+        self, roster: Roster, sockets: Mapping[str, socket.socket], capacity: int | None
+    ) -> None:
+        self._roster, self._capacity = roster, capacity
+        self._descriptors = {name: [one.fileno()] for name, one in sockets.items()}
         self._children: dict[Process, Role] = {}
         self._stop = asyncio.Event()
         self._ready = False
@@ -67,10 +72,11 @@ class Supervisor:
             self._ready = True
 
     async def _keep_running(self, member: Member) -> None:
-        backoff_s = FIRST_BACKOFF_S
+        backoff_s, descriptors = FIRST_BACKOFF_S, self._descriptors.get(member.id, [])
+        command = [*self._command(member), *map(str, descriptors)]
         while True:
             started_s = time.monotonic()
-            child = await self._spawn(member.role, self._command(member), PIPE)
+            child = await self._spawn(member.role, command, PIPE, descriptors)
             self._record(member, child.pid)
             status = await self._wait(child)
             self._record(member, None)
@@ -89,7 +95,7 @@ class Supervisor:
     def _command(self, member: Member) -> list[str]:
         match member.role:
             case "api":
-                return [*_PYTHON, "antiphon.api.http", member.id, str(self._listener.fileno())]
+                return [*_PYTHON, "antiphon.api.http", member.id]
             case "media":
                 return [*_PYTHON, "antiphon.api.media", member.id]
             case "worker":
@@ -101,7 +107,9 @@ class Supervisor:
                     *(("--capacity", str(self._capacity)) if self._capacity else ()),
                 ]
 
-    async def _spawn(self, role: Role, command: list[str], stdin: int) -> Process:
+    async def _spawn(
+        self, role: Role, command: list[str], stdin: int, descriptors: Sequence[int] = ()
+    ) -> Process:
         env = os.environ | {DATA_DIR_VARIABLE: str(data_dir())}
         if role == "worker":
             env[SECRET_VARIABLE] = self._roster.link_secret
@@ -112,7 +120,7 @@ class Supervisor:
             *command,
             stdin=stdin,
             env=env,
-            pass_fds=[self._listener.fileno()] if role == "api" else [],
+            pass_fds=descriptors,
             # Those that watch the pipe are out of Ctrl-C's reach, so that they stop in order.
             # They stay in our session, because a new one would cancel `nice` on Linux.
             process_group=0 if stdin == PIPE else None,

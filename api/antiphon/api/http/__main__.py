@@ -13,8 +13,10 @@ from antiphon.api import settings
 from antiphon.api.accounts import keys
 from antiphon.api.fleet.child import on_stop, start_logging
 from antiphon.api.fleet.roster import FIRST_KEY_FILE, read_roster
+from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.routes import create_app
+from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.store.database import Database, StoreError, open_database
 
@@ -40,9 +42,10 @@ def set_up_default_project(database: Database) -> str:
     return project.id
 
 
-async def serve(gateway: Gateway, listener: socket.socket) -> None:
+async def serve(gateway: Gateway, credentials: Credentials, listener: socket.socket) -> None:
+    signalling = Signalling(gateway)
     config = uvicorn.Config(
-        create_app(gateway),
+        create_app(gateway, credentials, signalling),
         http="h11",
         ws=Upgrade,
         ws_per_message_deflate=False,
@@ -63,7 +66,11 @@ async def serve(gateway: Gateway, listener: socket.socket) -> None:
 
     on_stop(terminated=stop, orphaned=stop_after_media)
     async with asyncio.TaskGroup() as tasks:
-        following = [tasks.create_task(follower.run()) for follower in gateway.followers]
+        following = [tasks.create_task(signalling.purge_secrets())]
+        for follower in gateway.followers.values():
+            following += map(
+                tasks.create_task, (follower.run(), signalling.watch_tickets(follower))
+            )
         # A request that waited out a restart in the backlog should find media connected.
         await _until_connected(gateway, True, 0.5)
         await server.serve([listener])
@@ -74,20 +81,21 @@ async def serve(gateway: Gateway, listener: socket.socket) -> None:
 
 
 async def _until_connected(gateway: Gateway, connected: bool, timeout_s: float) -> None:
+    followers = gateway.followers.values()
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout_s):
-            while any(one.connected != connected for one in gateway.followers):  # noqa: ASYNC110
+            while any(one.connected != connected for one in followers):  # noqa: ASYNC110
                 await asyncio.sleep(0.01)
 
 
 def main(api_id: str, descriptor: str) -> None:
     start_logging(api_id)
     try:
-        database = open_database()
-        gateway = Gateway(read_roster(), database, set_up_default_project(database))
+        database, roster = open_database(), read_roster()
+        credentials = Credentials(roster, database, set_up_default_project(database))
     except StoreError as error:
         sys.exit(f"antiphon: {error}")
-    uvloop.run(serve(gateway, socket.socket(fileno=int(descriptor))))
+    uvloop.run(serve(Gateway(roster, database), credentials, socket.socket(fileno=int(descriptor))))
 
 
 if __name__ == "__main__":

@@ -4,21 +4,27 @@ import logging
 
 from sqlalchemy.exc import SQLAlchemyError
 from starlette.exceptions import HTTPException
-from starlette.requests import HTTPConnection
+from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse
 
 from antiphon.api.protocol.errors import Code, ProtocolError, ServerError, excerpt
 
 log = logging.getLogger(__name__)
 
-FAULTS = (ProtocolError, HTTPException, SQLAlchemyError, Exception)
+FAULTS = (ProtocolError, HTTPException, SQLAlchemyError, ClientDisconnect, Exception)
 _STATUSES: dict[Code, int] = {
     "invalid_api_key": 401,
+    "origin_not_allowed": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "session_closed": 409,
+    "too_many_sidebands": 409,
+    "engine_failed": 500,
     "internal_error": 500,
     "server_at_capacity": 503,
+    "server_shutting_down": 503,
     "server_unavailable": 503,
+    "worker_lost": 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 

@@ -1,20 +1,15 @@
 """What the routes work with: the database, and the media processes of this gateway."""
 
 import asyncio
-import hmac
 import re
+from contextlib import closing
 
-from starlette.requests import HTTPConnection
-
-from antiphon.api.accounts.keys import find_caller
-from antiphon.api.conversation.journal import Caller
-from antiphon.api.fleet import handover
-from antiphon.api.fleet.control import Handover
+from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.follower import Follower
 from antiphon.api.fleet.placement import has_room
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.http.upgrade import Upgrade
-from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt
+from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt, too_many_connections
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
 from antiphon.api.store.database import Database
 from antiphon.api.store.sessions import find_session
@@ -23,58 +18,98 @@ from antiphon.api.store.tables import SessionRow
 _SESSION_ID = re.compile(r"live_[A-Za-z0-9_-]{1,128}")
 
 
-class Gateway:
-    def __init__(self, roster: Roster, database: Database, default_project_id: str) -> None:
-        self._roster, self._database = roster, database
-        self._local_caller = Caller(default_project_id, None)
-        self.followers = [Follower(media_id, roster, database) for media_id in roster.ids("media")]
+def unavailable() -> ServerError:
+    return ServerError("server_unavailable", "No call can be taken now. Try again shortly.")
 
-    async def authenticate(self, connection: HTTPConnection) -> Caller:
-        scheme, _, key = connection.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (key := key.strip()):
-            message = "No API key was given. Send it as 'Authorization: Bearer KEY'."
-            raise ProtocolError("invalid_api_key", message)
-        if hmac.compare_digest(key.encode(), self._roster.local_key.encode()):
-            return self._local_caller
-        if caller := await asyncio.to_thread(find_caller, self._database, key):
-            return caller
-        raise ProtocolError("invalid_api_key", "The API key is not valid on this server.")
+
+def no_session(session_id: str) -> ProtocolError:
+    return ProtocolError("not_found", f"There is no session '{excerpt(session_id)}'.")
+
+
+def _unreachable() -> ServerError:
+    return ServerError("server_unavailable", "The call cannot be reached. Try again shortly.")
+
+
+class Gateway:
+    def __init__(self, roster: Roster, database: Database) -> None:
+        self.roster, self.database = roster, database
+        self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
+
+    async def reports(self) -> dict[Follower, control.Report]:
+        """Of the media processes that answer."""
+        followers = self.followers.values()
+        reports = await asyncio.gather(*(follower.report() for follower in followers))
+        return {one: report for one, report in zip(followers, reports, strict=True) if report}
 
     async def is_ready(self) -> bool:
-        reports = await asyncio.gather(*(follower.report() for follower in self.followers))
-        return has_room([report for report in reports if report], self._roster.models[0])
+        return has_room((await self.reports()).values(), self.roster.models[0])
 
-    async def hand_over(self, upgrade: Upgrade, caller: Caller) -> None:
-        """Gives the client's socket to the least busy media process that takes it."""
-        given = Handover(caller, upgrade.acceptance())
-        live = [follower for follower in self.followers if follower.connected]
-        for follower in sorted(live, key=lambda follower: follower.connections):
+    async def voices(self) -> dict[str, dict[str, str]]:
+        """For each model that is loaded, its voices and their registers."""
+        workers = (w for report in (await self.reports()).values() for w in report.workers.values())
+        return {model: voices for worker in workers for model, voices in worker.voices.items()}
+
+    async def least_busy(self) -> tuple[Follower, control.Report]:
+        for follower in self._by_load():
+            if (report := await follower.report()) and report.accepting:
+                follower.connections += 1
+                return follower, report
+        raise self._no_room()
+
+    async def begin(self, follower: Follower, request: control.Begin) -> control.Outcome:
+        """If it raises, the session may have started all the same."""
+        try:
+            with closing(await follower.connect()) as link:
+                return await link.request(request, control.Outcome)
+        except OSError:
+            raise unavailable() from None
+
+    async def hand_over(
+        self, upgrade: Upgrade, given: control.Handover, owner: Follower | None = None
+    ) -> None:
+        """Gives the client's socket to `owner`, or the least busy media process that takes it."""
+        for follower in [owner] if owner else self._by_load():
             follower.connections += 1
-            path = self._roster.handover_path(follower.media_id)
+            path = self.roster.handover_path(follower.media_id)
             try:
                 await handover.give(path, upgrade.descriptor(), given)
             except OSError:
                 continue
             upgrade.let_go()
             return
-        if live and all(follower.connections > MAX_CONNECTIONS for follower in live):
-            raise ServerError("server_at_capacity", "Too many connections. Try again later.")
-        raise ServerError("server_unavailable", "No call can be taken now. Try again shortly.")
+        raise self._no_room()
 
-    async def session(self, caller: Caller, session_id: str) -> SessionRow:
+    async def session(self, project_id: str, session_id: str) -> SessionRow:
         """The session as it is now, even one that started or closed an instant ago."""
         if _SESSION_ID.fullmatch(session_id):
-            await asyncio.gather(*(follower.catch_up() for follower in self.followers))
-            find = asyncio.to_thread(find_session, self._database, caller.project_id, session_id)
-            if row := await find:
+            await asyncio.gather(*(follower.catch_up() for follower in self.followers.values()))
+            if row := await asyncio.to_thread(find_session, self.database, project_id, session_id):
                 return row
-        raise ProtocolError("not_found", f"There is no session '{excerpt(session_id)}'.")
+        raise no_session(session_id)
+
+    async def running(self, row: SessionRow) -> tuple[Follower, control.Found]:
+        if row.closed_at is None:
+            follower = self._owner(row)
+            if (found := await follower.find(row.id)) is None:
+                raise _unreachable()
+            if found.running:
+                return follower, found
+        raise ProtocolError("session_closed", f"The session '{row.id}' has ended.")
 
     async def hang_up(self, row: SessionRow) -> None:
-        if row.closed_at is not None:
-            return
-        for follower in self.followers:
-            ours = (self._roster.gateway_id, follower.media_id) == (row.gateway_id, row.media_id)
-            if ours and await follower.hang_up(row.id):
-                return
-        raise ServerError("server_unavailable", "The call cannot be reached. Try again shortly.")
+        if row.closed_at is None and not await self._owner(row).hang_up(row.id):
+            raise _unreachable()
+
+    def _owner(self, row: SessionRow) -> Follower:
+        if row.gateway_id != self.roster.gateway_id or row.media_id not in self.followers:
+            raise _unreachable()
+        return self.followers[row.media_id]
+
+    def _by_load(self) -> list[Follower]:
+        live = (follower for follower in self.followers.values() if follower.connected)
+        return sorted(live, key=lambda follower: follower.connections)
+
+    def _no_room(self) -> ServerError:
+        live = self._by_load()
+        full = live and live[0].connections >= MAX_CONNECTIONS
+        return too_many_connections() if full else unavailable()

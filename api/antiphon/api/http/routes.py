@@ -1,26 +1,47 @@
 """The routes."""
 
+import time
 from collections.abc import Awaitable, Callable
 from typing import NoReturn
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
+from antiphon.api.console.pages import page_routes
+from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.gateway import Gateway
-from antiphon.api.http.upgrade import Upgrade
+from antiphon.api.http.signalling import Signalling
+from antiphon.api.http.starts import Starts
 from antiphon.api.protocol.errors import ProtocolError, ServerError
-from antiphon.api.store.tables import SessionRow
 
 SESSIONS = "/v1/live/sessions"
 SESSION = SESSIONS + "/{id}"
 
+# A preflight shows no credential, so it is `Credentials` that keeps API keys out of other pages.
+_CORS = Middleware(
+    CORSMiddleware, allow_origins=["*"], allow_methods=["POST"], allow_headers=["*"], max_age=7_200
+)
 
-def create_app(gateway: Gateway) -> Starlette:
+
+def _for_any_origin(path: str, endpoint: Callable[[Request], Awaitable[Response]]) -> Route:
+    async def post_only(request: Request) -> Response:
+        if request.method != "POST":
+            raise HTTPException(405, headers={"Allow": "POST"})
+        return await endpoint(request)
+
+    return Route(path, post_only, methods=["POST", "OPTIONS"], middleware=[_CORS])
+
+
+def create_app(gateway: Gateway, credentials: Credentials, signalling: Signalling) -> Starlette:
+    starts, started_at = Starts(gateway, credentials, signalling), int(time.time())
+
     async def live(request: Request) -> Response:
         return JSONResponse({"status": "live"})
 
@@ -30,14 +51,19 @@ def create_app(gateway: Gateway) -> Starlette:
             raise ServerError("server_unavailable", message)
         return JSONResponse({"status": "ready"})
 
-    async def connect(websocket: WebSocket) -> None:
-        await gateway.hand_over(Upgrade.of(websocket), await gateway.authenticate(websocket))
-
-    async def find(request: Request) -> SessionRow:
-        return await gateway.session(await gateway.authenticate(request), request.path_params["id"])
+    async def list_models(request: Request) -> Response:
+        await credentials.key_or_playground(request)
+        voices = await gateway.voices()
+        about = {"object": "model", "created": started_at, "owned_by": "antiphon"}
+        models = [
+            {"id": model, **about, "voices": list(voices.get(model, ()))}
+            for model in gateway.roster.models
+        ]
+        return JSONResponse({"object": "list", "data": models})
 
     async def retrieve(request: Request) -> Response:
-        row = await find(request)
+        caller = await credentials.key(request)
+        row = await gateway.session(caller.project_id, request.path_params["id"])
         record = {
             "status": "active" if row.closed_at is None else "closed",
             "created_at": row.created_at,
@@ -48,12 +74,12 @@ def create_app(gateway: Gateway) -> Starlette:
         return JSONResponse(row.settings | record)
 
     async def hang_up(request: Request) -> Response:
-        await gateway.hang_up(await find(request))
+        await gateway.hang_up(await starts.own_session(request))
         return Response()
 
     def unsupported(message: str) -> Callable[[HTTPConnection], Awaitable[NoReturn]]:
         async def refuse(connection: HTTPConnection) -> NoReturn:
-            await gateway.authenticate(connection)
+            await credentials.key(connection)
             raise ProtocolError("unsupported_feature", message)
 
         return refuse
@@ -62,25 +88,29 @@ def create_app(gateway: Gateway) -> Starlette:
         raise HTTPException(404)
 
     sip = unsupported("SIP is not supported. Connect a telephony gateway by WebSocket.")
-    create = unsupported(f"WebRTC and SIP are not supported yet. Open a WebSocket to {SESSIONS}.")
     fork = unsupported("Forking a session is not supported yet.")
     routes = [
         Route("/health/live", live),
         Route("/health/ready", ready),
-        WebSocketRoute(SESSIONS, connect),
-        Route(SESSIONS, create, methods=["POST"]),
+        Route("/v1/models", list_models),
+        Route("/v1/live/client_secrets", starts.create_secret, methods=["POST"]),
+        _for_any_origin("/v1/live/tickets", starts.create_ticket),
+        WebSocketRoute(SESSIONS, starts.connect),
+        _for_any_origin(SESSIONS, starts.create_session),
         Route(SESSION, retrieve),
-        Route(f"{SESSION}/hangup", hang_up, methods=["POST"]),
+        _for_any_origin(f"{SESSION}/hangup", hang_up),
+        _for_any_origin(f"{SESSION}/ice_restart", starts.restart_ice),
+        WebSocketRoute(f"{SESSION}/attach", starts.attach),
         Route(f"{SESSION}/content", unsupported("Recordings are not supported yet.")),
         Route(f"{SESSION}/transcript", unsupported("Stored transcripts are not supported yet.")),
         Route(f"{SESSION}/fork", fork, methods=["POST"]),
         WebSocketRoute(f"{SESSION}/fork", fork),
-        WebSocketRoute(f"{SESSION}/attach", unsupported("The sideband is not supported yet.")),
         *(
             Route(f"{SESSION}/{verb}", sip, methods=["POST"])
             for verb in ("accept", "reject", "refer")
         ),
         WebSocketRoute("/{path:path}", no_route),
+        *page_routes(),
     ]
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(FAULTS, error_response))
     app.router.redirect_slashes = False

@@ -1,5 +1,6 @@
 """Lets a route give a WebSocket's connection away. All use of uvicorn's internals is here."""
 
+from dataclasses import replace
 from typing import override
 
 from starlette.websockets import WebSocket
@@ -30,8 +31,11 @@ class Upgrade(WebSocketsSansIOProtocol):
             raise ConnectionError("the client has gone")
         return int(self.transport.get_extra_info("socket").fileno())
 
-    def acceptance(self) -> bytes:
-        return bytes(self.response.serialize())
+    def acceptance(self, subprotocol: str | None) -> bytes:
+        response = replace(self.response, headers=self.response.headers.copy())
+        if subprotocol:
+            response.headers["Sec-WebSocket-Protocol"] = subprotocol
+        return bytes(response.serialize())
 
     def let_go(self) -> None:
         """Closes our descriptor without a word to the client, whose connection lives on."""

@@ -1,7 +1,8 @@
-"""The media program, which `antiphon serve` starts with the process's ID."""
+"""The media program, which `antiphon serve` starts with its ID and its UDP socket's descriptor."""
 
 import asyncio
 import gc
+import socket
 import sys
 
 import uvloop
@@ -12,10 +13,10 @@ from antiphon.api.media.codecs import G711_CODECS, g711_tables
 from antiphon.api.media.server import MediaServer
 
 
-async def main(media_id: str) -> None:
+async def main(media_id: str, udp: socket.socket) -> None:
     stop = asyncio.Event()
     on_stop(terminated=stop.set, orphaned=stop.set)
-    await MediaServer(media_id, read_roster()).run(stop)
+    await MediaServer(media_id, read_roster(), udp).run(stop)
 
 
 if __name__ == "__main__":
@@ -24,4 +25,4 @@ if __name__ == "__main__":
     for codec in G711_CODECS.values():
         g711_tables(codec)
     gc.freeze()
-    uvloop.run(main(sys.argv[1]))
+    uvloop.run(main(sys.argv[1], socket.socket(fileno=int(sys.argv[2]))))

@@ -1,5 +1,6 @@
 """Context that the client appends, from the command to its acknowledgement."""
 
+from collections.abc import Container
 from typing import Literal, NamedTuple, cast
 
 from antiphon.api.conversation.journal import Journal, Withdrawn
@@ -13,6 +14,7 @@ from antiphon.inference.link.messages import Applied, Rejected
 
 class _Pending(NamedTuple):
     event: ContextAppend
+    context: Context
     start_ms: int
 
 
@@ -21,6 +23,14 @@ class Appends:
         self._journal = journal
         self._pending: dict[int, _Pending] = {}
         self._count = 0
+
+    @property
+    def pending(self) -> Container[int]:
+        """The entry numbers of those that the engine has yet to take in."""
+        return self._pending
+
+    def contexts(self) -> list[tuple[int, Context]]:
+        return [(number, pending.context) for number, pending in self._pending.items()]
 
     def add(self, event: ContextAppend, now_ms: int) -> tuple[int, Context]:
         """Returns the new journal entry and its number."""
@@ -36,12 +46,12 @@ class Appends:
         kind = cast(Literal["instructions", "thinking", "commentary"], event.type.split(".")[1])
         context = Context(kind, event.content)
         number = self._journal.add(context)
-        self._pending[number] = _Pending(event, now_ms)
+        self._pending[number] = _Pending(event, context, now_ms)
         self._count += 1
         return number, context
 
     def settle(self, note: Applied | Rejected, now_ms: int) -> ContextAppended | ProtocolError:
-        event, start_ms = self._pending.pop(note.number)
+        event, _, start_ms = self._pending.pop(note.number)
         if isinstance(note, Applied):
             return ContextAppended(
                 type=cast(AppendedType, f"{event.type}ed"),
@@ -58,5 +68,5 @@ class Appends:
         pending, self._pending = self._pending, {}
         return [
             ProtocolError("context_injection_incomplete", message).about(event.event_id)
-            for event, _ in pending.values()
+            for event, _, _ in pending.values()
         ]

@@ -20,18 +20,22 @@ class PauseDetector:
         self._floor = self._LOWEST_FLOOR
         self._quiet_frames = self.PAUSE_FRAMES
 
+    @property
+    def in_pause(self) -> bool:
+        return self._quiet_frames >= self.PAUSE_FRAMES
+
     def is_spare(self, pcm: bytes) -> bool:
         """Whether `pcm`, coming next, would only lengthen a pause."""
-        return self._quiet_frames >= self.PAUSE_FRAMES and _rms(pcm) < 2 * self._floor
+        return self.in_pause and rms(pcm) < 2 * self._floor
 
     def follow(self, pcm: bytes) -> None:
-        rms = _rms(pcm)
-        self._quiet_frames = self._quiet_frames + 1 if rms < 2 * self._floor else 0
-        floor = min(rms, self._floor * self._FLOOR_RISE, self._HIGHEST_FLOOR)
+        level = rms(pcm)
+        self._quiet_frames = self._quiet_frames + 1 if level < 2 * self._floor else 0
+        floor = min(level, self._floor * self._FLOOR_RISE, self._HIGHEST_FLOOR)
         self._floor = max(floor, self._LOWEST_FLOOR)
 
 
-def _rms(pcm: bytes) -> float:
+def rms(pcm: bytes) -> float:
     if not pcm:
         return 0.0
     samples = np.frombuffer(pcm, "<i2").astype(np.float32)

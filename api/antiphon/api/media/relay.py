@@ -58,7 +58,9 @@ class Relay:
 
     def release(self, call: Call) -> None:
         del self.calls[call.session.id]
-        self._past_late_frames += call.session.late_frames
+        if stream := call.session.stream:
+            self._past_late_frames += stream.pacer.late_frames
+            stream.pacer.late_frames = 0
         self.send(link.Close(call.session.id, call.session.epoch))
 
     def tick(self, frames: list[link.InputFrame]) -> None:
@@ -75,8 +77,10 @@ class Relay:
         sessions = [call.session for call in self.calls.values()]
         return WorkerReport(
             capacity={model: offer.capacity for model, offer in self.offers.items()},
+            voices={model: {**offer.voices} for model, offer in self._offers.items()},
             sessions=dict(Counter(session.model for session in sessions)),
-            late_frames=self._past_late_frames + sum(session.late_frames for session in sessions),
+            late_frames=self._past_late_frames
+            + sum(session.stream.pacer.late_frames for session in sessions if session.stream),
         )
 
     def _receive(self, message: link.FromWorker) -> None:

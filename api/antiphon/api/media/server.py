@@ -1,45 +1,41 @@
-"""A media process: its calls, their tick, and its links to workers and to api."""
+"""A media process: its switchboard, its clock, and its links to workers and to api."""
 
 import asyncio
 import logging
 import secrets
 import socket
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
 
-from antiphon.api.conversation.outbox import MAX_JOURNALS, Outbox
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.roster import Roster
-from antiphon.api.media.call import Call
 from antiphon.api.media.clock import Clock
 from antiphon.api.media.relay import Relay
-from antiphon.api.media.session import Session
-from antiphon.api.media.websocket import CLOSE_TIMEOUT_S, WebSocket, tune
-from antiphon.api.protocol.errors import ServerError
-from antiphon.api.protocol.limits import MAX_CONNECTIONS
+from antiphon.api.media.switchboard import Switchboard
+from antiphon.api.media.websocket import tune
+from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S, MAX_CONNECTIONS
 from antiphon.inference.link.connection import Connection
-from antiphon.inference.link.messages import InputFrame
 
 log = logging.getLogger(__name__)
 
 
 class MediaServer:
-    def __init__(self, media_id: str, roster: Roster) -> None:
+    def __init__(self, media_id: str, roster: Roster, udp: socket.socket) -> None:
         self._id, self._roster = media_id, roster
         self._boot_id = secrets.token_hex(8)
         self._relays = [
             Relay(worker_id, roster.link_path(worker_id), roster.link_secret)
             for worker_id in roster.ids("worker")
         ]
-        self._sockets: dict[str, WebSocket] = {}
-        self._outbox = Outbox()
-        self._stopping = False
-        self._clock = Clock(self._tick)
+        self._ticket_used = asyncio.Event()
+        self._board = Switchboard(udp, roster.models, self._relays, self._ticket_used.set)
+        self._clock = Clock(self._board.tick)
+        self._tasks = asyncio.TaskGroup()
 
     async def run(self, stop: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
-        async with asyncio.TaskGroup() as tasks:
+        async with self._tasks as tasks:
             running = [tasks.create_task(relay.stay_connected()) for relay in self._relays]
             running.append(tasks.create_task(self._take_sockets()))
             path = str(self._roster.link_path(self._id))
@@ -47,34 +43,17 @@ class MediaServer:
             await stop.wait()
             await self._end_calls()
             listener.close()
+            self._ticket_used.set()
             for task in running:
                 task.cancel()
 
     async def _end_calls(self) -> None:
         """Closes every call, then gives clients and api a moment to hear of it."""
-        self._stopping = True
-        deadline_s = time.monotonic() + CLOSE_TIMEOUT_S
-        while (self._sockets or self._outbox) and time.monotonic() < deadline_s:
-            for client in list(self._sockets.values()):
-                error = ServerError("server_shutting_down", "The server is shutting down.")
-                client.call.close("connection_lost", error)
+        board, deadline_s = self._board, time.monotonic() + CLOSE_TIMEOUT_S
+        board.end_calls()
+        while (board.connections or board.outbox) and time.monotonic() < deadline_s:
             await asyncio.sleep(0.01)
-
-    @property
-    def _accepting(self) -> bool:
-        full = len(self._sockets) >= MAX_CONNECTIONS or len(self._outbox) >= MAX_JOURNALS
-        return not (full or self._stopping)
-
-    def _tick(self, now_s: float) -> None:
-        clients = list(self._sockets.values())
-        frames: dict[Relay, list[InputFrame]] = {relay: [] for relay in self._relays}
-        for client in clients:
-            if (frame := client.call.tick(now_s)) and client.call.relay:
-                frames[client.call.relay].append(frame)
-        for relay, batch in frames.items():
-            relay.tick(batch)
-        for client in clients:
-            client.after_tick(now_s)
+            board.end_calls()
 
     async def _take_sockets(self) -> None:
         path = self._roster.handover_path(self._id)
@@ -94,7 +73,7 @@ class MediaServer:
                         tasks.create_task(self._adopt(line))
 
     async def _adopt(self, line: socket.socket) -> None:
-        if not self._accepting:
+        if not self._board.accepting:
             line.close()
             return
         # api or the client may have gone in the meantime.
@@ -102,38 +81,57 @@ class MediaServer:
             client, given = await handover.take(line)
             with client:
                 tune(client)
-                now_s, session_id = time.monotonic(), f"live_{secrets.token_hex(16)}"
-                models = self._roster.models
-                session = Session(session_id, given.caller, models, now_s, time.time() - now_s)
-                make_call = partial(Call, session, self._relays, self._outbox)
-                await asyncio.get_running_loop().connect_accepted_socket(
-                    lambda: WebSocket(given.response, make_call, self._sockets), client.dup()
-                )
+                await self._board.adopt(client, given)
 
     def _accept_control(self) -> Connection[control.Request]:
         link: Connection[control.Request] = Connection(
             "listener",
             self._roster.link_secret,
             control.Request,
-            on_message=lambda request: link.send(self._answer(request)),
+            on_message=lambda request: self._serve(request, link.send),
             on_close=lambda fault: None,
         )
         return link
 
-    def _answer(self, request: control.Request) -> control.Answer:
+    def _serve(self, request: control.Request, answer: Callable[[control.Answer], None]) -> None:
+        board = self._board
         match request:
             case control.Ask():
-                return control.Report(
-                    boot_id=self._boot_id,
-                    accepting=self._accepting,
-                    connections=len(self._sockets),
-                    late_ticks=self._clock.late_ticks,
-                    workers={relay.worker_id: relay.report() for relay in self._relays},
-                )
+                answer(self._report())
             case control.Follow():
-                self._outbox.acknowledge(request.stored)
-                return control.Pages(self._outbox.pages())
+                board.outbox.acknowledge(request.stored)
+                answer(control.Pages(board.outbox.pages()))
             case control.HangUp():
-                if client := self._sockets.get(request.session_id):
-                    client.call.close("close_requested")
-                return control.Done()
+                if call := board.calls.get(request.session_id):
+                    call.close("close_requested")
+                answer(control.Done())
+            case control.Begin():
+                board.begin(request, answer)
+            case control.Find():
+                answer(board.find(request.session_id))
+            case control.AwaitTickets():
+                # The group takes no more tasks once the process is about to exit.
+                with suppress(RuntimeError):
+                    self._tasks.create_task(self._offer_tickets(answer))
+            case control.Deny():
+                if (peer := board.port.peers.get(request.peer_id)) and peer.call is None:
+                    peer.finish()
+                answer(control.Done())
+
+    async def _offer_tickets(self, answer: Callable[[control.Answer], None]) -> None:
+        """Each answer lists all that still wait, so an api that restarts misses none."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._ticket_used.wait(), control.ANSWER_TIMEOUT_S / 4)
+        self._ticket_used.clear()
+        peers = self._board.port.peers.values()
+        answer(control.Tickets([one.id for one in peers if not (one.call or one.finished)]))
+
+    def _report(self) -> control.Report:
+        return control.Report(
+            boot_id=self._boot_id,
+            identity=self._board.port.identity,
+            accepting=self._board.accepting,
+            connections=self._board.connections,
+            late_ticks=self._clock.late_ticks,
+            workers={relay.worker_id: relay.report() for relay in self._relays},
+        )

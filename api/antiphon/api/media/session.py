@@ -10,21 +10,19 @@ from enum import Enum, auto
 
 from antiphon.api.conversation.journal import Caller, Ended, Journal, Metered, Started
 from antiphon.api.media.appends import Appends
-from antiphon.api.media.codecs import Decoder
-from antiphon.api.media.stream import ClientOutput, Stream
+from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
+from antiphon.api.media.stream import ClientOutput, Line, Stream
 from antiphon.api.protocol import client_events as commands
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
-from antiphon.api.protocol.config import SessionResource
-from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.config import SessionConfig, SessionResource, check_agreement
+from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.protocol.names import resolve_model, resolve_voice
 from antiphon.api.protocol.parsing import QuickAudio, decode_audio, parse
+from antiphon.api.protocol.permissions import Via, check_command
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS, SAMPLE_RATE_HZ
-from antiphon.inference.link.entries import Seed, Setup
-
-FRAMES_PER_S = 1000 // FRAME_MS
-OVERFLOW_ERROR_INTERVAL_S = 1
+from antiphon.inference.link.entries import Entry, Seed, Setup
 
 
 class State(Enum):
@@ -33,11 +31,16 @@ class State(Enum):
     OPENING = auto()
     """The shell finds a worker, and holds the client's messages back meanwhile."""
     RUNNING = auto()
+    """Its clock and its usage start once its client is `connected`."""
     CLOSED = auto()
 
 
 class Session:
     """`unix_offset_s` turns the times that it is given into Unix times."""
+
+    # Known from the start request on.
+    config: SessionConfig
+    model: str
 
     def __init__(
         self,
@@ -49,37 +52,53 @@ class Session:
     ) -> None:
         self.id, self.epoch = session_id, 0
         self.state = State.WAITING
+        self.connected = False
+        self.refusal: ProtocolError | None = None
         self.journal = Journal(session_id)
+        self.stream: Stream | None = None
         self.to_client: list[ClientOutput] = []
         self.to_worker: list[link.ToWorker] = []
         self._caller, self._models, self._unix_offset_s = caller, models, unix_offset_s
         self._deadline_s = now_s + limits.START_TIMEOUT_S
         self._appends = Appends(self.journal)
-        self._stream: Stream | None = None
+        self._standby: Standby | None = None
+        self._begun_by_api = self._has_format = False
+        self._start_event_id: str | None = None
         self._clip_event_id: str | None = None
-        self._overflow_reported_s = -math.inf
-
-    @property
-    def late_frames(self) -> int:
-        return self._stream.pacer.late_frames if self._stream else 0
+        self._metered_frames = 0
 
     @property
     def usage_s(self) -> int:
-        """A second that has begun counts whole."""
-        return math.ceil(self._stream.frames / FRAMES_PER_S) if self._stream else 0
+        """A second that has begun counts whole. Standby does not count."""
+        return math.ceil(self._metered_frames / FRAMES_PER_S)
 
-    def receive(self, message: bytes, now_s: float) -> None:
+    @property
+    def needs_worker(self) -> bool:
+        asleep = self._standby and self._standby.phase is Phase.ASLEEP
+        return self.state is State.OPENING or (self.state is State.RUNNING and not asleep)
+
+    @property
+    def _awake(self) -> bool:
+        return self._standby is None or self._standby.phase is Phase.AWAKE
+
+    def begin(self, config: SessionConfig, now_s: float) -> None:
+        """Starts it for a client that has yet to `connect`, and sends no `session.start`."""
+        self._begun_by_api, self._deadline_s = True, now_s + limits.CONNECT_TIMEOUT_S
+        try:
+            self._start(config)
+        except ProtocolError as error:
+            self.refuse(error, now_s)
+
+    def receive(self, message: bytes, now_s: float, via: Via = Via.SOCKET) -> None:
+        """Raises `ProtocolError`, which the shell reports to whoever should hear of it."""
         if self.state is State.CLOSED:
             return
+        event = parse(message)
         try:
-            event = parse(message)
-        except ProtocolError as error:
-            self.report(error)
-            return
-        try:
+            check_command(event.type, via, self.config.client if self.stream else None)
             self._obey(event, now_s)
         except ProtocolError as error:
-            self.report(error.about(event.event_id))
+            raise error.about(event.event_id) from None
 
     def report(self, error: ProtocolError) -> None:
         if self.state is not State.CLOSED:
@@ -90,51 +109,93 @@ class Session:
         config = self.config
         voice = resolve_voice(config.audio.output.voice, offer.voices)
         self._setup = Setup(self.model, voice, config.instructions or "", config.speech_eagerness)
-        self._seeds = [Seed(item.role, item.content[0].text) for item in config.input or ()]
-        return link.Open(self.id, self.epoch, self._setup, [*self._seeds])
+        entries: list[Entry] = [*self._seeds()]
+        if self.state is State.RUNNING:
+            self.epoch += 1
+            entries = self.journal.history(limits.MAX_HISTORY_CHARS, self._appends.pending)
+        return link.Open(self.id, self.epoch, self._setup, entries)
 
-    def refuse_start(self, error: ProtocolError) -> None:
-        self.report(error.about(self._start_event_id))
-        self.state = State.WAITING
+    def refuse(self, error: ProtocolError, now_s: float) -> None:
+        """No worker would open it."""
+        passing = isinstance(error, ServerError)
+        if self._standby:
+            self.report(error)
+            if passing:
+                self._standby.put_off()
+            else:
+                self.close("connection_lost", now_s)
+        elif error.code == "server_at_capacity" and self.config.wake_policy:
+            # It would only have given the slot back.
+            self.opened(now_s)
+        else:
+            self.refusal = error
+            self.report(error.about(self._start_event_id))
+            self.state = State.CLOSED if passing or self._begun_by_api else State.WAITING
 
     def opened(self, now_s: float) -> None:
-        unix_s = now_s + self._unix_offset_s
-        self.state, self._deadline_s = State.RUNNING, now_s + limits.MAX_SESSION_S
-        self._stream = Stream(self.config, self.journal, self.to_client.append)
-        self._decoder = Decoder(self.config.audio.format)
-        self._resource = SessionResource.model_construct(
-            id=self.id, expires_at=int(unix_s) + limits.MAX_SESSION_S, **dict(self.config)
-        )
-        settings = self._resource.model_dump(exclude_none=True, exclude={"instructions", "input"})
+        if self._standby:
+            self._resume(self._standby)
+            return
+        config, unix_s = self.config, now_s + self._unix_offset_s
+        self.state, self.refusal = State.RUNNING, None
+        self.stream = Stream(config, self.journal, self.to_client.append)
+        self._ends_s = now_s + limits.MAX_SESSION_S
+        self._expires_at = int(unix_s) + limits.MAX_SESSION_S
+        if config.wake_policy:
+            self._standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
+        self._has_format = not self._begun_by_api
+        settings = self._resource().model_dump(exclude_none=True, exclude={"instructions", "input"})
         self.journal.add(Started(self._caller, self._setup, settings, unix_s))
-        for seed in self._seeds:
+        for seed in self._seeds():
             self.journal.add(seed)
+        if not self._begun_by_api:
+            self.connect(None)
+
+    def connect(self, line: Line | None) -> None:
+        """The client is there: on WebRTC, which gives the `line`, or else on a WebSocket."""
+        assert self.stream
+        self.connected, self._deadline_s = True, self._ends_s
+        self.stream.line, self._has_format = line, line is None
         self.to_client.append(
             events.SessionSnapshot(
-                type="session.started", session=self._resource, client_event_id=self._start_event_id
+                type="session.started",
+                session=self._resource(),
+                client_event_id=self._start_event_id,
             )
         )
+        if self.config.client:
+            message = "This session limits the events that its client may send and receive."
+            self.to_client.append(events.Info(code="data_channel_permissions", message=message))
 
     def tick(self, now_s: float) -> link.InputFrame | None:
         if now_s >= self._deadline_s:
             self._expire(now_s)
-        if self.state is not State.RUNNING or (stream := self._stream) is None:
+        if self.state is not State.RUNNING or not self.connected or (stream := self.stream) is None:
             return None
-        was_playing = stream.playing_clip
-        pcm = stream.tick(now_s)
+        was_playing, was_awake = stream.playing_clip, self._awake
+        pcm = stream.tick(now_s, was_awake)
         if was_playing and not stream.playing_clip:
-            self.to_worker.append(link.Hush(self.id, self.epoch, False))
+            self._tell_worker(link.Hush(self.id, self.epoch, False))
             self._acknowledge("session.output_audio.fixture.played", self._clip_event_id)
-        if stream.frames % FRAMES_PER_S == 0:
+        if self._standby:
+            self._standby.hear(stream.frames - 1, pcm)
+            if not self._awake:
+                if was_awake:
+                    self._acknowledge("session.paused", None)
+                return None
+        self._metered_frames += 1
+        if self._metered_frames % FRAMES_PER_S == 0:
             self.journal.add(Metered(self.usage_s))
             if self.usage_s % limits.USAGE_INTERVAL_S == 0:
                 self.to_client.append(events.UsageUpdated(usage=events.Usage(seconds=self.usage_s)))
         return link.InputFrame(self.id, self.epoch, stream.frames - 1, pcm)
 
     def take_output(self, frame: link.OutputFrame) -> None:
-        if self.state is not State.RUNNING or self._stream is None:
+        if self.state is not State.RUNNING or self.stream is None:
             return
-        self._stream.take_output(frame)
+        self.stream.take_output(frame)
+        if self._standby:
+            self._standby.follow(frame)
         for note in frame.notes:
             if isinstance(note, link.Applied | link.Rejected):
                 outcome = self._appends.settle(note, frame.index * FRAME_MS)
@@ -153,34 +214,69 @@ class Session:
         """Ends it from any state. Only the first call counts."""
         for fault in filter(None, [*self._appends.abandon(), error]):
             self.report(fault)
+        if self.state is State.OPENING:
+            self.refusal = error
         if self.state is State.RUNNING:
             self.journal.add(Ended(reason, self.usage_s, now_s + self._unix_offset_s))
             usage = events.Usage(seconds=self.usage_s)
             self.to_client.append(
                 events.SessionClosed(
-                    reason=reason, session=self._resource, usage=usage, client_event_id=event_id
+                    reason=reason, session=self._resource(), usage=usage, client_event_id=event_id
                 )
             )
         self.state = State.CLOSED
 
+    def _resource(self) -> SessionResource:
+        # The official type has no place for these two.
+        fields = dict(self.config) | {"wake_policy": None, "idle_timeout_s": None}
+        if not self._has_format:
+            fields["audio"] = self.config.audio.model_copy(update={"format": None})
+        return SessionResource.model_construct(id=self.id, expires_at=self._expires_at, **fields)
+
+    def _seeds(self) -> list[Seed]:
+        return [Seed(item.role, item.content[0].text) for item in self.config.input or ()]
+
+    def _resume(self, standby: Standby) -> None:
+        missed = standby.woke()
+        for number, context in self._appends.contexts():
+            self._tell_worker(link.Append(self.id, self.epoch, number, context))
+        if self.stream and self.stream.playing_clip:
+            self._tell_worker(link.Hush(self.id, self.epoch, True))
+        # At once and under their own indexes, so that waking adds nothing to the reply's time.
+        for index, pcm in missed:
+            self._tell_worker(link.Tick([link.InputFrame(self.id, self.epoch, index, pcm)]))
+        self._acknowledge("session.resumed", None)
+
+    def _tell_worker(self, message: link.ToWorker) -> None:
+        if self._awake:
+            self.to_worker.append(message)
+
     def _expire(self, now_s: float) -> None:
-        if self.state is State.RUNNING:
+        if self.connected:
             message = f"The session reached its limit of {limits.MAX_SESSION_S} seconds."
             self.close("expired", now_s, ProtocolError("session_expired", message))
+        elif self._begun_by_api:
+            message = f"The client did not connect within {limits.CONNECT_TIMEOUT_S} seconds."
+            self.close("connection_lost", now_s, ProtocolError("peer_timeout", message))
         else:
             message = f"No session started within {limits.START_TIMEOUT_S} seconds of connecting."
             self.close("expired", now_s, ProtocolError("start_timeout", message))
 
     def _obey(self, event: commands.AnyClientEvent | QuickAudio, now_s: float) -> None:
         if isinstance(event, commands.SessionStart):
-            self._start(event)
+            if self._begun_by_api:
+                # The official SDKs send it even with a client secret.
+                check_agreement(event.session, self.config)
+            else:
+                self._start(event.session)
+                self._start_event_id = event.event_id
             return
-        if (stream := self._stream) is None:
+        if (stream := self.stream) is None:
             message = f"'{event.type}' came before the session started. Send session.start first."
             raise ProtocolError("session_not_started", message)
         match event:
             case QuickAudio() | commands.AudioEvent() if event.type == "session.input_audio.append":
-                self._hear(stream, event.audio, now_s)
+                stream.hear(event.audio, now_s)
             case QuickAudio() | commands.AudioEvent():
                 self._play_fixture(stream, event.audio, event.event_id)
             case commands.Mute():
@@ -189,38 +285,28 @@ class Session:
             case commands.ContextAppend():
                 _refuse_during_fixture(stream, event.type)
                 number, context = self._appends.add(event, stream.frames * FRAME_MS)
-                self.to_worker.append(link.Append(self.id, self.epoch, number, context))
+                self._tell_worker(link.Append(self.id, self.epoch, number, context))
+                if self._standby and context.kind == "commentary":
+                    self._standby.wake()
             case commands.SessionUpdate():
                 changes = {name: value for name, value in event.session if value is not None}
-                self._resource = self._resource.model_copy(update=changes)
+                self.config = self.config.model_copy(update=changes)
                 self.to_client.append(
                     events.SessionSnapshot(
                         type="session.updated",
-                        session=self._resource,
+                        session=self._resource(),
                         client_event_id=event.event_id,
                     )
                 )
             case commands.SessionClose():
                 self.close("close_requested", now_s, event_id=event.event_id)
 
-    def _start(self, event: commands.SessionStart) -> None:
+    def _start(self, config: SessionConfig) -> None:
         if self.state is not State.WAITING:
             raise ProtocolError("session_already_started", "session.start may be sent only once.")
-        self.model = resolve_model(event.session.model, self._models)
-        self.config, self._start_event_id = event.session, event.event_id
+        self.model = resolve_model(config.model, self._models)
+        self.config = config
         self.state = State.OPENING
-
-    def _hear(self, stream: Stream, encoded: str, now_s: float) -> None:
-        audio = decode_audio(encoded, self._decoder.sample_bytes)
-        if stream.input.backlog_s + len(audio) / self._decoder.bytes_per_s <= limits.MAX_BACKLOG_S:
-            stream.hear(self._decoder(audio), now_s)
-        elif now_s - self._overflow_reported_s >= OVERFLOW_ERROR_INTERVAL_S:
-            self._overflow_reported_s = now_s
-            message = (
-                "Audio is arriving faster than real time, and whatever is more than "
-                f"{limits.MAX_BACKLOG_S} seconds ahead is dropped. Send it as it would play."
-            )
-            raise ProtocolError("input_audio_overflow", message, "audio")
 
     def _play_fixture(self, stream: Stream, encoded: str, event_id: str | None) -> None:
         _refuse_during_fixture(stream, "session.output_audio.fixture.play")
@@ -230,7 +316,7 @@ class Session:
             raise ProtocolError("invalid_audio", message, "audio")
         stream.play_clip(pcm)
         self._clip_event_id = event_id
-        self.to_worker.append(link.Hush(self.id, self.epoch, True))
+        self._tell_worker(link.Hush(self.id, self.epoch, True))
         self._acknowledge("session.output_audio.fixture.playing", event_id)
 
     def _acknowledge(self, kind: str, event_id: str | None) -> None:

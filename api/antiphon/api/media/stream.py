@@ -1,5 +1,6 @@
 """A running session's two directions of audio, and all that is timed by them. It does no I/O."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 
@@ -7,17 +8,32 @@ from msgspec.structs import replace
 
 from antiphon.api.conversation.captions import Captions
 from antiphon.api.conversation.journal import Journal
+from antiphon.api.media.codecs import Decoder
 from antiphon.api.media.input_buffer import InputBuffer
 from antiphon.api.media.levels import Gain
 from antiphon.api.media.pacer import Frame, Pacer
 from antiphon.api.protocol.config import SessionConfig
-from antiphon.api.protocol.server_events import ReplyTimed, ServerEvent
+from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.limits import MAX_BACKLOG_S
+from antiphon.api.protocol.parsing import decode_audio
+from antiphon.api.protocol.server_events import (
+    ReplyTimed,
+    ServerEvent,
+    reflect_input,
+    reflect_output,
+)
 from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS, SILENCE
 from antiphon.inference.link.entries import Word
 from antiphon.inference.link.messages import OutputFrame, ReplyTiming
 
 # An event, or one frame in the link's format, where no bytes mean silence.
 type ClientOutput = ServerEvent | bytes
+# Gives the caller's frame for a tick, from a transport that buffers its own input.
+type Line = Callable[[float], bytes]
+
+OVERFLOW_ERROR_INTERVAL_S = 1
+# One second, since WebSocket clients refuse a message of a few megabytes.
+_MOST_REFLECTED_BYTES = 50 * FRAME_BYTES
 
 
 class Stream:
@@ -26,7 +42,11 @@ class Stream:
     ) -> None:
         self.frames = 0
         self.muted = False
-        self.input = InputBuffer()
+        self.line: Line | None = None
+        # Takes copies of the audio, as events, while a sideband listens.
+        self.reflect: Callable[[bytes], None] | None = None
+        self._input, self._decoder = InputBuffer(), Decoder(config.audio.format)
+        self._overflow_reported_s = -math.inf
         self.pacer = Pacer()
         self._journal, self._emit = journal, emit
         self._gain = Gain(config.audio.output.gain_db)
@@ -40,27 +60,47 @@ class Stream:
     def playing_clip(self) -> bool:
         return bool(self._clip)
 
-    def hear(self, pcm: bytes, now_s: float) -> None:
-        # Silenced on arrival: what came before a mute is heard, and what came during it never is.
-        self.input.push(bytes(len(pcm)) if self.muted or self._clip else pcm, now_s)
+    def hear(self, encoded: str, now_s: float) -> None:
+        """Takes the audio of a WebSocket's event."""
+        audio = decode_audio(encoded, self._decoder.sample_bytes)
+        if self._input.backlog_s + len(audio) / self._decoder.bytes_per_s <= MAX_BACKLOG_S:
+            pcm = self._decoder(audio)
+            if self.reflect:
+                for at in range(0, len(pcm), _MOST_REFLECTED_BYTES):
+                    self.reflect(reflect_input(pcm[at : at + _MOST_REFLECTED_BYTES]))
+            # Silenced on arrival: what came before a mute is heard, and what came in it never is.
+            self._input.push(bytes(len(pcm)) if self.muted or self._clip else pcm, now_s)
+        elif now_s - self._overflow_reported_s >= OVERFLOW_ERROR_INTERVAL_S:
+            self._overflow_reported_s = now_s
+            message = (
+                "Audio is arriving faster than real time, and whatever is more than "
+                f"{MAX_BACKLOG_S} seconds ahead is dropped. Send it as it would play."
+            )
+            raise ProtocolError("input_audio_overflow", message, "audio")
 
     def play_clip(self, pcm: bytes) -> None:
         starts = range(0, len(pcm), FRAME_BYTES)
         self._clip.extend(pcm[at : at + FRAME_BYTES].ljust(FRAME_BYTES, b"\0") for at in starts)
         self._engine_from = self.frames
-        self.input.discard()
+        self._input.discard()
         self.pacer.discard()
 
-    def tick(self, now_s: float) -> bytes:
+    def tick(self, now_s: float, engine_awake: bool) -> bytes:
         """Advances one frame, and returns what the engine hears in it."""
         self.frames += 1
         self._send(self.pacer.tick(now_s))
-        if self._clip:
+        deaf = self.muted or bool(self._clip)
+        if self._clip or not engine_awake:
             self._engine_from = self.frames
             while self.pacer.open_slots:
                 pcm = self._clip.popleft() if self._clip else b""
                 self._send(self.pacer.push(Frame(self.pacer.next_slot, pcm)))
-        return self.input.pop(now_s)
+        if self.line is None:
+            return self._input.pop(now_s)
+        pcm = self.line(now_s)
+        if self.reflect:
+            self.reflect(reflect_input(pcm or SILENCE))
+        return b"" if deaf else pcm
 
     def take_output(self, frame: OutputFrame) -> None:
         if_sent: list[Word | ReplyTiming] = []
@@ -75,7 +115,9 @@ class Stream:
 
     def _send(self, due: list[tuple[int, Frame]]) -> None:
         for slot, frame in due:
-            self._emit(self._gain(frame.pcm))
+            self._emit(pcm := self._gain(frame.pcm))
+            if self.reflect:
+                self.reflect(reflect_output(pcm or SILENCE, slot * FRAME_MS, (slot + 1) * FRAME_MS))
             delay_ms = (slot - frame.slot) * FRAME_MS
             for note in frame.notes:
                 if isinstance(note, Word):

@@ -1,4 +1,4 @@
-"""The WebSocket shell of a call. It frames and encodes, and bounds what one client can cost."""
+"""The WebSocket shells of a call. They frame and encode, and bound what one client can cost."""
 
 import asyncio
 import socket
@@ -11,22 +11,21 @@ from websockets.frames import CloseCode, Frame, Opcode
 from websockets.protocol import Protocol, Side
 from websockets.protocol import State as SocketState
 
+from antiphon.api.media.budget import Budget
 from antiphon.api.media.call import Call
 from antiphon.api.media.codecs import Encoder
 from antiphon.api.media.session import State
 from antiphon.api.media.stream import ClientOutput
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.errors import ProtocolError, ServerError, binary_message, slow_client
 from antiphon.api.protocol.parsing import too_large
-from antiphon.api.protocol.server_events import encode_audio_delta
+from antiphon.api.protocol.permissions import Via
+from antiphon.api.protocol.server_events import CloseReason, encode_audio_delta
 
-# The CPU time that one client's messages may take per tick. Beyond it, they wait in its socket.
-BUDGET_S = 0.002
 # Small, so that even a run of empty frames is parsed within the budget.
 SLICE_BYTES = 2_048
 # Left to itself, the kernel would hide a minute of unread audio.
 SEND_BUFFER_BYTES = 64 << 10
-CLOSE_TIMEOUT_S = 3
 
 
 class _Framing(Protocol):
@@ -44,22 +43,28 @@ class _Framing(Protocol):
 
 
 class WebSocket(asyncio.Protocol):
-    """Runs on a socket whose upgrade request api has read. `response` is the answer to it."""
+    """Runs on a socket whose upgrade request api has read. `response` is the answer to it.
+
+    `join` is called when the socket is ready, and says whether the call still wants it.
+    """
 
     def __init__(
         self,
         response: bytes,
-        make_call: Callable[[Callable[[list[ClientOutput]], None]], Call],
-        registry: dict[str, WebSocket],
+        call: Call,
+        via: Via,
+        join: Callable[[WebSocket], bool],
+        registry: set[WebSocket],
     ) -> None:
-        self.call = make_call(self._deliver)
-        self._response, self._registry = response, registry
+        self._response, self._call, self._via = response, call, via
+        self._join, self._registry = join, registry
+        self._sideband = self if via is Via.SIDEBAND else None
         self._framing = _Framing(self._on_too_big)
         self._unparsed = bytearray()
         self._frames: deque[Frame] = deque()
         self._message = bytearray()
         self._binary = False
-        self._budget_s = BUDGET_S
+        self._budget = Budget()
         self._encoder: Encoder | None = None
         self._drained_s = time.monotonic()
         self._close_code = CloseCode.NORMAL_CLOSURE
@@ -68,8 +73,11 @@ class WebSocket(asyncio.Protocol):
     @override
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._registry[self.call.session.id] = self
+        self._registry.add(self)
         self._transport.write(self._response)
+        if not self._join(self):
+            self._close_code = CloseCode.POLICY_VIOLATION
+            self._close()
 
     @override
     def data_received(self, data: bytes) -> None:
@@ -78,12 +86,12 @@ class WebSocket(asyncio.Protocol):
 
     @override
     def connection_lost(self, exc: Exception | None) -> None:
-        self._registry.pop(self.call.session.id, None)
-        self.call.close("connection_lost")
+        self._registry.discard(self)
+        self._leave("connection_lost")
 
     def after_tick(self, now_s: float) -> None:
         """Renews the budget, and deals with a client that has stopped reading or will not leave."""
-        self._budget_s = min(BUDGET_S, self._budget_s + BUDGET_S)
+        self._budget.renew()
         if self._unparsed or self._frames:
             self._read()
         if not self._transport.get_write_buffer_size():
@@ -93,33 +101,54 @@ class WebSocket(asyncio.Protocol):
         elif now_s - self._drained_s > limits.MAX_UNSENT_S:
             self._drop_slow_client()
 
+    def deliver(self, output: list[ClientOutput]) -> None:
+        session = self._call.session
+        if self._framing.state is SocketState.OPEN:
+            for item in output:
+                if isinstance(item, bytes):
+                    self._encoder = self._encoder or Encoder(session.config.audio.format)
+                    self._framing.send_text(encode_audio_delta(self._encoder(item)))
+                else:
+                    self._framing.send_text(item.encode())
+        if session.state is State.CLOSED:
+            if isinstance(session.refusal, ServerError):
+                self._close_code = CloseCode.TRY_AGAIN_LATER
+            self._close()
+        self._write()
+
+    def reflect(self, message: bytes) -> None:
+        if self._framing.state is SocketState.OPEN:
+            self._framing.send_text(message)
+            self._write()
+
     def _read(self) -> None:
-        started_s = time.thread_time()
-        while (
-            (self._frames or self._unparsed)
-            and self.call.session.state is not State.OPENING
-            and time.thread_time() - started_s < self._budget_s
-        ):
-            if self._frames:
-                self._handle(self._frames.popleft())
-            else:
-                self._framing.receive_data(self._unparsed[:SLICE_BYTES])
-                del self._unparsed[:SLICE_BYTES]
-                self._frames.extend(cast(list[Frame], self._framing.events_received()))
-                if self._framing.parser_exc:
-                    self.call.close("connection_lost")
-                self._write()
-            if self._transport.get_write_buffer_size() > limits.MAX_UNSENT_BYTES:
-                self._drop_slow_client()
-        self._budget_s -= time.thread_time() - started_s
+        with self._budget:
+            while (
+                (self._frames or self._unparsed)
+                and self._call.session.state is not State.OPENING
+                and self._budget.lasts
+            ):
+                if self._frames:
+                    self._handle(self._frames.popleft())
+                else:
+                    self._framing.receive_data(self._unparsed[:SLICE_BYTES])
+                    del self._unparsed[:SLICE_BYTES]
+                    self._frames.extend(cast(list[Frame], self._framing.events_received()))
+                    if self._framing.parser_exc:
+                        self._leave("connection_lost")
+                    self._write()
+                if self._transport.get_write_buffer_size() > limits.MAX_UNSENT_BYTES:
+                    self._drop_slow_client()
         if self._frames or self._unparsed:
             self._transport.pause_reading()
         else:
             self._transport.resume_reading()
 
     def _handle(self, frame: Frame) -> None:
+        if self._abort_at_s is not None:
+            return
         if frame.opcode is Opcode.CLOSE:
-            self.call.close("remote_hangup")
+            self._leave("remote_hangup")
         elif frame.opcode not in (Opcode.PING, Opcode.PONG):
             if frame.opcode is not Opcode.CONT:
                 self._binary = frame.opcode is Opcode.BINARY
@@ -129,27 +158,26 @@ class WebSocket(asyncio.Protocol):
             if frame.fin:
                 message, self._message = bytes(self._message), bytearray()
                 if self._binary:
-                    reason = "Events are JSON text frames, with audio in base64. This was binary."
-                    self.call.report(ProtocolError("invalid_json", reason))
+                    self._call.report(binary_message(), self._sideband)
                 else:
-                    self.call.receive(message)
+                    self._call.receive(message, self._via, self._sideband)
 
-    def _deliver(self, output: list[ClientOutput]) -> None:
-        if self._framing.state is SocketState.OPEN:
-            for item in output:
-                if isinstance(item, bytes):
-                    self._encoder = self._encoder or Encoder(self.call.session.config.audio.format)
-                    self._framing.send_text(encode_audio_delta(self._encoder(item)))
-                else:
-                    self._framing.send_text(item.encode())
-        if self.call.session.state is State.CLOSED and self._abort_at_s is None:
-            self._abort_at_s = time.monotonic() + CLOSE_TIMEOUT_S
+    def _leave(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
+        """The call ends with its own socket, and outlives a sideband."""
+        if self._call.client is self:
+            self._call.close(reason, error)
+        elif self in self._call.sidebands:
+            self._call.detach(self)
+            if error:
+                self._call.report(error, self)
+            self._close()
+
+    def _close(self) -> None:
+        if self._abort_at_s is None:
+            self._abort_at_s = time.monotonic() + limits.CLOSE_TIMEOUT_S
             if self._framing.state is SocketState.OPEN:
-                turned_away = self.call.turned_away
-                self._framing.send_close(
-                    CloseCode.TRY_AGAIN_LATER if turned_away else self._close_code
-                )
-        self._write()
+                self._framing.send_close(self._close_code)
+            self._write()
 
     def _write(self) -> None:
         chunks = self._framing.data_to_send()
@@ -163,12 +191,11 @@ class WebSocket(asyncio.Protocol):
 
     def _on_too_big(self) -> None:
         self._close_code = CloseCode.MESSAGE_TOO_BIG
-        self.call.close("connection_lost", too_large())
+        self._leave("connection_lost", too_large())
 
     def _drop_slow_client(self) -> None:
-        if self.call.session.state is not State.CLOSED:
-            error = ProtocolError("slow_client", "The client stopped reading the server's events.")
-            self.call.close("connection_lost", error)
+        if self._abort_at_s is None:
+            self._leave("connection_lost", slow_client())
         elif self._transport.get_write_buffer_size() > 2 * limits.MAX_UNSENT_BYTES:
             # Pings are answered even while closing.
             self._transport.abort()

@@ -2,10 +2,12 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.base import Name, Strict, refuse, refuse_unbuilt
+from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.permissions import ClientConfig
 
 DEFAULT_VOICE = "marin"
 _RATES_HZ = {"audio/pcm": (24_000, 16_000), "audio/pcmu": (8_000,), "audio/pcma": (8_000,)}
@@ -91,6 +93,11 @@ class Extensions(Strict):
     events: bool = False
 
 
+class WakePolicy(Strict):
+    type: Literal["speech"]
+    vad_threshold: float = Field(default=0.5, ge=0, le=1)
+
+
 class SessionConfig(Strict):
     model: Name
     audio: Audio = Audio()
@@ -103,7 +110,9 @@ class SessionConfig(Strict):
     safety_identifier: Name | None = None
     store: Annotated[bool, _only_off("a stored recording")] | None = None
     triggers: Triggers | None = None
-    client: Annotated[dict[str, Any], _only_off("WebRTC data channel permissions")] | None = None
+    client: ClientConfig | None = None
+    wake_policy: WakePolicy | None = None
+    idle_timeout_s: int | None = Field(default=None, ge=1, le=limits.MAX_SESSION_S)
     antiphon: Extensions | None = None
 
     @field_validator("input")
@@ -112,6 +121,12 @@ class SessionConfig(Strict):
         if sum(len(item.content[0].text) for item in items or ()) > limits.MAX_HISTORY_CHARS:
             refuse("invalid_value", f"holds more than {limits.MAX_HISTORY_CHARS} characters")
         return items
+
+    @model_validator(mode="after")
+    def _check_standby(self) -> Self:
+        if self.idle_timeout_s is not None and self.wake_policy is None:
+            refuse("invalid_value", "needs a wake_policy, to end the pause", "idle_timeout_s")
+        return self
 
 
 class SessionResource(SessionConfig):
@@ -125,3 +140,14 @@ class SessionUpdateConfig(Strict):
 
     delegation: Delegation | None = None
     triggers: Triggers | None = None
+
+
+def check_agreement(given: BaseModel, bound: BaseModel, path: str = "session") -> None:
+    """A client may repeat the settings of its client secret, but change none."""
+    for name in sorted(given.model_fields_set):
+        asked, fixed, param = getattr(given, name), getattr(bound, name), f"{path}.{name}"
+        if isinstance(asked, BaseModel) and isinstance(fixed, BaseModel):
+            check_agreement(asked, fixed, param)
+        elif asked != fixed:
+            message = f"'{param}' differs from the setting that the client secret is bound to."
+            raise ProtocolError("immutable_field_update", message, param)

@@ -7,24 +7,31 @@ from pydantic import BaseModel
 type RequestCode = Literal[
     "context_injection_incomplete",
     "context_limit_exceeded",
+    "event_not_allowed",
     "fixture_active",
     "forbidden",
+    "handshake_failed",
     "immutable_field_update",
     "input_audio_overflow",
     "invalid_api_key",
     "invalid_audio",
     "invalid_json",
+    "invalid_offer",
     "invalid_value",
     "message_too_large",
     "method_not_allowed",
     "missing_required_parameter",
     "model_not_found",
     "not_found",
+    "origin_not_allowed",
+    "peer_timeout",
     "session_already_started",
+    "session_closed",
     "session_expired",
     "session_not_started",
     "slow_client",
     "start_timeout",
+    "too_many_sidebands",
     "unknown_event",
     "unknown_parameter",
     "unsupported_feature",
@@ -80,6 +87,22 @@ class ServerError(ProtocolError):
 
     def __init__(self, code: ServerCode, message: str) -> None:
         super().__init__(code, message)
+
+
+def binary_message() -> ProtocolError:
+    return ProtocolError("invalid_json", "Events are JSON, sent as text. This was binary.")
+
+
+def slow_client() -> ProtocolError:
+    return ProtocolError("slow_client", "The client stopped reading the server's events.")
+
+
+def session_failed() -> ServerError:
+    return ServerError("internal_error", "The server failed on this session.")
+
+
+def too_many_connections() -> ServerError:
+    return ServerError("server_at_capacity", "Too many connections. Try again later.")
 
 
 def excerpt(text: str) -> str:

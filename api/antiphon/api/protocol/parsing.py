@@ -1,10 +1,10 @@
-"""Turns a client's message into an event, or into an error that names the cause."""
+"""Turns a client's message into an event or a request, or into an error that names the cause."""
 
 from typing import Annotated, Any, get_args
 
 import msgspec
 import pybase64
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from antiphon.api.protocol import limits
@@ -42,6 +42,20 @@ def parse(message: bytes) -> AnyClientEvent | QuickAudio:
             pass
     if len(message) > limits.MAX_COMMAND_BYTES:
         raise too_large()
+    data = _read_object(message)
+    try:
+        return _validate(_model_for(data), data)
+    except ProtocolError as error:
+        if isinstance(event_id := data.get("event_id"), str):
+            error.about(event_id[: limits.MAX_NAME_CHARS])
+        raise
+
+
+def parse_body[M: BaseModel](body: bytes, model: type[M]) -> M:
+    return _validate(model, _read_object(body))
+
+
+def _read_object(message: bytes) -> dict[str, Any]:
     if message.count(b"{") + message.count(b"[") > limits.MAX_COMMAND_BRACKETS:
         reason = f"The message holds more than {limits.MAX_COMMAND_BRACKETS} opening brackets."
         raise ProtocolError("message_too_large", reason)
@@ -50,13 +64,8 @@ def parse(message: bytes) -> AnyClientEvent | QuickAudio:
     except _UNREADABLE as error:
         raise ProtocolError("invalid_json", f"The message is not valid JSON: {error}.") from None
     if not isinstance(data, dict):
-        raise ProtocolError("invalid_json", "An event must be a JSON object.")
-    try:
-        return _validate(data)
-    except ProtocolError as error:
-        if isinstance(event_id := data.get("event_id"), str):
-            error.about(event_id[: limits.MAX_NAME_CHARS])
-        raise
+        raise ProtocolError("invalid_json", "The message must be a JSON object.")
+    return data
 
 
 def too_large() -> ProtocolError:
@@ -78,7 +87,7 @@ def decode_audio(encoded: str, sample_bytes: int) -> bytes:
     return audio
 
 
-def _validate(data: dict[str, Any]) -> AnyClientEvent:
+def _model_for(data: dict[str, Any]) -> type[AnyClientEvent]:
     if "type" not in data:
         raise ProtocolError("missing_required_parameter", "'type' is required.", "type")
     if not isinstance(kind := data["type"], str):
@@ -88,8 +97,12 @@ def _validate(data: dict[str, Any]) -> AnyClientEvent:
         raise ProtocolError("unsupported_feature", message, "type")
     if kind not in _MODELS:
         raise ProtocolError("unknown_event", f"'{excerpt(kind)}' is not a known event.", "type")
+    return _MODELS[kind]
+
+
+def _validate[M: BaseModel](model: type[M], data: dict[str, Any]) -> M:
     try:
-        return _MODELS[kind].model_validate(data)
+        return model.model_validate(data)
     except ValidationError as error:
         raise _explain(error.errors(include_input=False)[0], data) from None
 

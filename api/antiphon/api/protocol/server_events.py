@@ -20,8 +20,10 @@ class ServerEvent(BaseModel):
     event_id: str = Field(default_factory=lambda: f"event_{secrets.token_hex(12)}")
     client_event_id: str | None = None
 
-    def encode(self) -> bytes:
-        return self.model_dump_json(exclude_none=True).encode()
+    def encode(self, brief: bool = False) -> bytes:
+        """A `brief` one leaves a session's long texts out."""
+        exclude = {"session": {"instructions", "input", "client"}} if brief else None
+        return self.model_dump_json(exclude_none=True, exclude=exclude).encode()
 
 
 class Usage(BaseModel):
@@ -51,7 +53,15 @@ class Acknowledgement(ServerEvent):
         "session.input_audio.unmuted",
         "session.output_audio.fixture.playing",
         "session.output_audio.fixture.played",
+        "session.paused",
+        "session.resumed",
     ]
+
+
+class Info(ServerEvent):
+    type: Literal["info"] = "info"
+    code: str
+    message: str
 
 
 class ContextAppended(ServerEvent):
@@ -83,3 +93,11 @@ class ReplyTimed(ServerEvent):
 def encode_audio_delta(audio: bytes) -> bytes:
     """`session.output_audio.delta`, which is too frequent to build a model for."""
     return b'{"type":"session.output_audio.delta","delta":"%s"}' % pybase64.b64encode(audio)
+
+
+def reflect_output(pcm: bytes, start_ms: int, end_ms: int) -> bytes:
+    return encode_audio_delta(pcm)[:-1] + b',"start_ms":%d,"end_ms":%d}' % (start_ms, end_ms)
+
+
+def reflect_input(pcm: bytes) -> bytes:
+    return b'{"type":"session.input_audio.append","audio":"%s"}' % pybase64.b64encode(pcm)

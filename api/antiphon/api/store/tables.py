@@ -62,3 +62,21 @@ class SessionRow(Base):
     created_at: Mapped[int]
     closed_at: Mapped[int | None]
     close_reason: Mapped[str | None]
+
+
+class ClientSecret(Base):
+    """Good for one session, whose ID it has from the start."""
+
+    __tablename__ = "client_secrets"
+
+    session_id: Mapped[str] = mapped_column(primary_key=True)
+    sha256: Mapped[str] = mapped_column(unique=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
+    key_id: Mapped[str | None] = mapped_column(ForeignKey("api_keys.id"))
+    config: Mapped[dict[str, Any]]
+    expires_at: Mapped[int] = mapped_column(index=True)
+    # Its latest Instant Connect ticket.
+    ticket_id: Mapped[str | None] = mapped_column(index=True)
+    ticket: Mapped[dict[str, Any] | None]
+    # The ID of the WebRTC peer that used it, or "websocket".
+    spent_by: Mapped[str | None]

@@ -7,5 +7,3 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 # NumPy only sees small arrays here, and its threads would take the cores from the models.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-# Silero's runtime would spread each tiny step over four threads, which takes 13 times as long.
-os.environ.setdefault("OMP_THREAD_LIMIT", "1")

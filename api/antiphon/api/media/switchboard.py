@@ -1,0 +1,142 @@
+"""A media process's calls, the connections that carry them, and their tick."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from antiphon.api.conversation.journal import Caller, new_session_id
+from antiphon.api.conversation.outbox import MAX_JOURNALS, Outbox
+from antiphon.api.fleet import control
+from antiphon.api.media.call import Call
+from antiphon.api.media.relay import Relay
+from antiphon.api.media.session import Session, State
+from antiphon.api.media.webrtc.peer import Peer
+from antiphon.api.media.webrtc.port import Port
+from antiphon.api.media.websocket import WebSocket
+from antiphon.api.protocol.config import SessionConfig
+from antiphon.api.protocol.errors import ProtocolError, ServerError, too_many_connections
+from antiphon.api.protocol.limits import MAX_CONNECTIONS, MAX_SIDEBANDS
+from antiphon.api.protocol.permissions import Via
+from antiphon.inference.link.messages import InputFrame
+
+
+class Switchboard:
+    def __init__(
+        self,
+        udp: socket.socket,
+        models: Sequence[str],
+        relays: Sequence[Relay],
+        on_ticket: Callable[[], None],
+    ) -> None:
+        self.calls: dict[str, Call] = {}
+        self.outbox = Outbox()
+        self.port = Port(udp, lambda: self.accepting, on_ticket)
+        self._models, self._relays = models, relays
+        self._sockets: set[WebSocket] = set()
+        self._stopping = False
+
+    @property
+    def connections(self) -> int:
+        return len(self._sockets) + len(self.port.peers)
+
+    @property
+    def accepting(self) -> bool:
+        full = self.connections >= MAX_CONNECTIONS or len(self.outbox) >= MAX_JOURNALS
+        return not (full or self._stopping)
+
+    def tick(self, now_s: float) -> None:
+        self.port.read()
+        frames: dict[Relay, list[InputFrame]] = {relay: [] for relay in self._relays}
+        for session_id, call in list(self.calls.items()):
+            if call.session.state is State.CLOSED:
+                del self.calls[session_id]
+            elif (frame := call.tick(now_s)) and call.relay:
+                frames[call.relay].append(frame)
+        for relay, batch in frames.items():
+            relay.tick(batch)
+        for client in list(self._sockets):
+            client.after_tick(now_s)
+        self.port.after_tick(now_s)
+
+    def end_calls(self) -> None:
+        self._stopping = True
+        for call in list(self.calls.values()):
+            error = ServerError("server_shutting_down", "The server is shutting down.")
+            call.close("connection_lost", error)
+        for peer in self.port.peers.values():
+            if peer.call is None:
+                peer.finish()
+
+    def begin(self, request: control.Begin, answer: Callable[[control.Answer], None]) -> None:
+        peer = request.peer
+        if peer and (peer.identity != self.port.identity or self.port.is_spent(peer.id)):
+            answer(control.Outcome(None, stale=True))
+            return
+        # A ticket's peer may hold the last connection itself.
+        if self._stopping or not (self.accepting or (peer and peer.id in self.port.peers)):
+            answer(control.Outcome.of(too_many_connections()))
+            return
+        call = self._new_call(request.session_id, request.caller)
+        self.calls[request.session_id] = call
+        if peer:
+            self.port.join(peer.id, call, peer.terms)
+
+        def on_begun() -> None:
+            if call.session.state is State.RUNNING:
+                answer(control.Outcome(None))
+            else:
+                answer(control.Outcome.of(call.session.refusal or _closed_at_once()))
+
+        call.begin(SessionConfig.model_validate(request.config), on_begun)
+
+    def find(self, session_id: str) -> control.Found:
+        call = self.calls.get(session_id)
+        if call is None or call.session.state is not State.RUNNING:
+            return control.Found(running=False)
+        found = partial(control.Found, True, call.session.connected, len(call.sidebands))
+        if isinstance(peer := call.client, Peer):
+            return found(peer.id, peer.terms)
+        return found()
+
+    async def adopt(self, client: socket.socket, given: control.Handover) -> None:
+        if given.session_id is None:
+            call = self._new_call(new_session_id(), given.caller)
+        elif found := self.calls.get(given.session_id):
+            call = found
+        else:
+            return
+        join = partial(self._join, call, given.via)
+        await asyncio.get_running_loop().connect_accepted_socket(
+            lambda: WebSocket(given.response, call, given.via, join, self._sockets), client.dup()
+        )
+
+    def _join(self, call: Call, via: Via, client: WebSocket) -> bool:
+        """api has checked all this, but the call may have moved on since."""
+        session = call.session
+        if via is Via.SOCKET:
+            self.calls[session.id], call.client = call, client
+        elif session.state is not State.RUNNING:
+            return False
+        elif via is Via.SIDEBAND:
+            if len(call.sidebands) >= MAX_SIDEBANDS:
+                return False
+            call.attach(client)
+        elif session.connected:
+            return False
+        else:
+            blocked, call.client = call.client, client
+            if isinstance(blocked, Peer):
+                blocked.finish()
+            call.connect(None)
+        return True
+
+    def _new_call(self, session_id: str, caller: Caller) -> Call:
+        now_s = time.monotonic()
+        session = Session(session_id, caller, self._models, now_s, time.time() - now_s)
+        return Call(session, self._relays, self.outbox)
+
+
+def _closed_at_once() -> ProtocolError:
+    return ProtocolError("handshake_failed", "The connection ended before the session started.")
