@@ -1,20 +1,39 @@
 # uv builds .venv, and fetches the Python of .python-version where the machine lacks it.
 UV := .tools/bin/uv
 BIN := .venv/bin
+NODE_BIN := sdk_js/node_modules/.bin
+STATIC := api/antiphon/api/console/static
+BIOME := $(NODE_BIN)/biome check --error-on-warnings --indent-style space --line-width 100 \
+	sdk_js/src sdk_js/test $(STATIC)/*.* tests/browser examples/browser
 
-.PHONY: install run test soak lock
+.PHONY: install run test test-js sdk soak lock
 
 install: .venv/.installed
 
 run: install
 	@$(BIN)/antiphon serve
 
-test: install .venv/.installed-dev tests/js/node_modules
+test: install .venv/.installed-dev tests/js/node_modules test-js
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -m "not soak"
+
+test-js: sdk_js/node_modules
+	$(BIOME)
+	@fresh=$$(mktemp -d) && trap 'rm -rf $$fresh' EXIT && $(NODE_BIN)/tsc -p sdk_js --outDir $$fresh \
+		&& { diff -rq $$fresh sdk_js/dist && diff -rq -x '*.d.ts' $$fresh $(STATIC)/sdk \
+		|| { echo "The compiled browser client is out of date. Run: make sdk"; exit 1; }; }
+	$(NODE_BIN)/tsc -p sdk_js/tsconfig.playground.json
+	node --test --test-reporter=dot sdk_js/test/*.test.js tests/browser/*.test.js
+
+# Both outputs are committed: npm installs dist/ with no script, and the server needs no Node.js.
+sdk: sdk_js/node_modules
+	$(BIOME) --write
+	rm -rf sdk_js/dist $(STATIC)/sdk
+	$(NODE_BIN)/tsc -p sdk_js
+	mkdir $(STATIC)/sdk && cp sdk_js/dist/*.js $(STATIC)/sdk
 
 soak: install .venv/.installed-dev
 	$(BIN)/pytest -m soak
@@ -36,6 +55,6 @@ $(UV):
 	$(UV) pip install --python .venv --compile-bytecode --constraints requirements.lock --group dev
 	@touch $@
 
-tests/js/node_modules: tests/js/package-lock.json
-	cd tests/js && npm ci
+%/node_modules: %/package-lock.json
+	cd $* && npm ci
 	@touch $@

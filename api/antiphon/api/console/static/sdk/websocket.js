@@ -1,0 +1,79 @@
+/** Audio and events over a WebSocket. */
+import { AntiphonError, refusal } from "./errors.js";
+import { decodePcm, encodePcm } from "./pcm.js";
+import { Resampler } from "./resampler.js";
+import { abortable, onAbort } from "./wait.js";
+const DEFAULT_FORMAT = { type: "audio/pcm", rate: 24_000 };
+/** About 2 s of audio. While a stalled socket holds more, the microphone's frames are dropped. */
+const UNSENT_LIMIT_BYTES = 128 * 1024;
+/** Starts the secret's session or, with `fallbackId`, takes over one that WebRTC did not reach. */
+export async function dialWebSocket(host, secret, fallbackId) {
+    const duplex = await abortable(host.sound.openDuplex(), host.signal);
+    const protocols = ["antiphon", `antiphon-secret.${secret}`];
+    const socket = new WebSocket(host.api.socketUrl(fallbackId), protocols);
+    const { promise: accepted, resolve, reject } = Promise.withResolvers();
+    let play;
+    socket.onclose = () => (play ? host.lost() : reject(host.api.unreachable()));
+    socket.onmessage = ({ data }) => {
+        const message = JSON.parse(data);
+        if (!play) {
+            // Any first message but an error will do, since an allow-list may hide `session.started`.
+            if (message.type === "error")
+                return reject(refusal(message.error));
+            const session = message.type === "session.started" ? message.session : undefined;
+            try {
+                play = streamAudio(socket, duplex, wireRateHz(session));
+            }
+            catch (error) {
+                return reject(error);
+            }
+            resolve();
+        }
+        if (message.type === "session.output_audio.delta")
+            play(message.delta);
+        else
+            host.receive(message);
+    };
+    const release = () => {
+        socket.onclose = socket.onmessage = null;
+        socket.close(1000);
+        duplex.port.close();
+        duplex.disconnect();
+    };
+    onAbort(host.signal, release);
+    await abortable(accepted, host.signal).catch((error) => {
+        release();
+        throw error;
+    });
+    const nowMs = performance.now();
+    return {
+        kind: "websocket",
+        instant: false,
+        mediaAtMs: nowMs,
+        dataAtMs: nowMs,
+        send: (message) => socket.send(message),
+    };
+}
+function wireRateHz(session) {
+    const { type, rate } = session?.audio?.format ?? DEFAULT_FORMAT;
+    if (type === DEFAULT_FORMAT.type)
+        return rate;
+    const message = `The browser client needs audio/pcm, but the session uses ${type}.`;
+    throw new AntiphonError("unsupported_format", message);
+}
+/** Starts sending the microphone, and returns what plays the server's audio. */
+function streamAudio(socket, duplex, rateHz) {
+    const outbound = new Resampler(duplex.context.sampleRate, rateHz);
+    const inbound = new Resampler(rateHz, duplex.context.sampleRate);
+    // The port has kept the frames since the node was made, so speech while connecting is heard.
+    duplex.port.onmessage = ({ data }) => {
+        if (socket.readyState !== WebSocket.OPEN || socket.bufferedAmount > UNSENT_LIMIT_BYTES)
+            return;
+        const audio = encodePcm(outbound.process(data));
+        socket.send(JSON.stringify({ type: "session.input_audio.append", audio }));
+    };
+    return (base64) => {
+        const samples = inbound.process(decodePcm(base64));
+        duplex.port.postMessage(samples, [samples.buffer]);
+    };
+}

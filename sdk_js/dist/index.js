@@ -1,0 +1,2 @@
+export { Call } from "./call.js";
+export { AntiphonError } from "./errors.js";
