@@ -129,11 +129,15 @@ async def benchmark(
                     (args.out / "results.json").write_text(json.dumps(saved, indent=1))
 
 
-def main() -> int:
-    args = parse_arguments()
-    # Like Ctrl-C, so that a frozen process is thawed and a launched system stopped.
+def stop_on_signals() -> None:
+    """Like Ctrl-C, so that a frozen process is thawed and a launched system stopped."""
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
+def main() -> int:
+    args = parse_arguments()
+    stop_on_signals()
     systems: dict[str, Results] = {}
     try:
         case_sets = {args.cases} if args.systems else set()

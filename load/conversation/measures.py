@@ -198,7 +198,7 @@ def frozen_api(material: Material, count: int) -> Run:
     async def run(system: System) -> AsyncIterator[Record]:
         if not system.has_status:
             return
-        api, before = await system.api_process(), await system.filled_frames()
+        api, before = await system.process("api"), await system.filled_frames()
         async with system.call(SHORT_REPLIES) as caller:
             with frozen(api):
                 turns = [await trials.question(caller, clip) for clip in clips]

@@ -18,7 +18,7 @@ def report(systems: dict[str, Results]) -> str:
         if any(results.get(measure) for results in systems.values()):
             cells = (results.get(measure) for results in systems.values())
             rows.append([title, *(describe(records) if records else "-" for records in cells)])
-    parts = [_table(rows)]
+    parts = [table(rows)]
     for name, results in systems.items():
         if timed := [record for record in results.get("questions", []) if record["stages_ms"]]:
             parts.append(_stages(name, timed))
@@ -38,12 +38,10 @@ def _stages(name: str, records: list[Record]) -> str:
         [stage, *(f"{value:,.0f}" for value in (mean(ms), median(ms), np.percentile(ms, 95)))]
         for stage, ms in times.items()
     ]
-    return _table(
-        [[f"Reply time of {name}, ms (n={len(records)})", "Mean", "Median", "p95"], *rows]
-    )
+    return table([[f"Reply time of {name}, ms (n={len(records)})", "Mean", "Median", "p95"], *rows])
 
 
-def _table(rows: list[list[str]]) -> str:
+def table(rows: list[list[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [rows[0], ["-" * width for width in widths], *rows[1:]]
     padded = (map(str.ljust, line, widths, strict=True) for line in lines)

@@ -9,7 +9,7 @@ import signal
 import socket
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,11 +45,14 @@ class System:
     def has_status(self) -> bool:
         return self.is_antiphon and self.pid is not None
 
-    def call(self, instructions: str) -> AbstractAsyncContextManager[Caller]:
+    def config(self, instructions: str) -> Event:
         config: Event = {"model": self.model, "instructions": instructions}
         if self.is_antiphon:
             config["antiphon"] = {"events": True}
-        return call(self.url, self.key, config)
+        return config
+
+    def call(self, instructions: str) -> AbstractAsyncContextManager[Caller]:
+        return call(self.url, self.key, self.config(instructions))
 
     def processes(self) -> list[psutil.Process]:
         if self.pid is None:
@@ -66,11 +69,11 @@ class System:
             if usages and kind in usages[0]
         }
 
-    async def api_process(self) -> psutil.Process:
+    async def process(self, role: str) -> psutil.Process:
         """Looks only among the processes that were launched, so that no other gets frozen."""
-        pids = {listed["pid"] for listed in await self._status("api")}
-        (api,) = (process for process in self.processes() if process.pid in pids)
-        return api
+        pids = {listed["pid"] for listed in await self._status(role)}
+        (found,) = (process for process in self.processes() if process.pid in pids)
+        return found
 
     async def filled_frames(self) -> int | None:
         """How many frames the server has filled for a slow worker, which no client can tell."""
@@ -100,9 +103,19 @@ def frozen(process: psutil.Process) -> Iterator[None]:
         process.resume()
 
 
+async def _try_websocket(system: System) -> None:
+    async with open_session(system.url, system.key, {"model": system.model}):
+        pass
+
+
 @asynccontextmanager
 async def running(
-    name: str, target: str, key: str | None, model: str, log: Path
+    name: str,
+    target: str,
+    key: str | None,
+    model: str,
+    log: Path,
+    try_session: Callable[[System], Awaitable[None]] = _try_websocket,
 ) -> AsyncIterator[System]:
     """`target` is a URL, or a command with `{port}` in it, whose output goes to `log`."""
     if "{port}" not in target:
@@ -128,8 +141,8 @@ async def running(
             system.pid = process.pid
             while system.ready_s is None:
                 try:
-                    async with open_session(system.url, key, {"model": model}):
-                        system.ready_s = clock.now_ms / 1000
+                    await try_session(system)
+                    system.ready_s = clock.now_ms / 1000
                 except CallError as error:
                     if process.returncode is not None or clock.now_ms > READY_TIMEOUT_S * 1000:
                         raise CallError(f"{name} did not start ({error}); see {log}") from None

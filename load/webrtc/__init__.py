@@ -1,0 +1,1 @@
+"""The WebRTC benchmark: Antiphon beside a stock aiortc server."""
