@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from openai.types.live import BuiltInVoice, ClientEvent, SessionConfig
 from openai.types.live.connect_client_event import ConnectClientEvent
+from openai.types.live.media_session_config_param import MediaSessionConfigParam
 
 from antiphon.api.protocol import config, limits
 from antiphon.api.protocol.errors import ProtocolError, RequestCode, ServerCode
@@ -80,7 +81,6 @@ REFUSALS = {
             "session.delegation.acknowledgement_delay_ms",
         ),
         (start(triggers=[{"type": "decisions"}]), "session.triggers"),
-        (start(client={"data_channel": {}}), "session.client"),
         (update(triggers=[{"type": "decisions"}]), "session.triggers"),
     ],
     "immutable_field_update": [
@@ -118,7 +118,8 @@ def test_every_official_event_setting_and_voice_is_known():
         for model in get_args(get_args(union)[0]):
             [kind] = get_args(model.model_fields["type"].annotation)
             assert refusal({"type": kind, "bogus": 1}).code != "unknown_event"
-    assert config.SessionConfig.model_fields.keys() == {*SessionConfig.model_fields, "antiphon"}
+    official = {*SessionConfig.model_fields, *MediaSessionConfigParam.__annotations__}
+    assert config.SessionConfig.model_fields.keys() == {*official, "antiphon"}
     assert sorted(sum(OFFICIAL_VOICES.values(), ())) == sorted(get_args(BuiltInVoice))
 
 

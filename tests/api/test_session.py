@@ -112,7 +112,11 @@ def test_a_fixture_replaces_the_engine_and_drops_input_until_it_has_played():
     rig.tick(10)
     assert sounding(rig.frames) == clip + speech(2)
     assert [sent.on for sent in rig.sent_to_worker if isinstance(sent, link.Hush)] == [True, False]
-    assert (rig.session.late_frames, len(rig.frames), entries(rig, Word)) == (0, 20, [])
+    assert (rig.session.stream.pacer.late_frames, len(rig.frames), entries(rig, Word)) == (
+        0,
+        20,
+        [],
+    )
 
 
 @pytest.mark.parametrize("size", [0, 3, 2 * 24_000 * limits.MAX_FIXTURE_S + 2])

@@ -68,6 +68,7 @@ def test_the_official_sideband_follows_a_webrtc_call_from_before_it_connects(ech
             events = []
             while not (events and SPOKEN(events[-1])):
                 events.append(wire.official(sideband.recv_bytes()))
+            peer.payload()
             peer.hang_up()
             assert [event.reason for event in sideband if event.type == "session.closed"] == [
                 "remote_hangup"

@@ -125,7 +125,11 @@ class RawPeer:
     def receive(self, kinds):
         self.udp.settimeout(PATIENCE_S)
         while kind_of(datagram := self.udp.recv(2_048)) not in kinds:
-            pass
+            if kind_of(datagram) == "sctp":
+                # OpenSSL cannot hang up until it has read the handshake's acknowledgement.
+                self.ssl.bio_write(datagram)
+                with suppress(SSL.Error):
+                    self.ssl.recv(2_048)
         return datagram
 
     def ping(self):

@@ -91,4 +91,7 @@ class Standby:
             self._verdicts = 0
         elif (chance := self._detector.hear(from_pcm(self._resample(pcm or SILENCE)))) is not None:
             self._verdicts = self._verdicts + 1 if chance >= self._threshold else 0
-        return self._verdicts >= _SPEECH_VERDICTS
+        if found := self._verdicts >= _SPEECH_VERDICTS:
+            # The detector may now rest for a while, and old verdicts must not count afterwards.
+            self._verdicts, self._faint_frames = 0, _FAINT_FRAMES
+        return found

@@ -35,8 +35,8 @@ _TAIL_FRAMES = 3
 class Settings:
     """`speech_mode` asks for SILK, which alone has FEC, in place of the cheaper CELT."""
 
-    bitrate_bps: int = 48_000
-    complexity: int = 3
+    bitrate_bps: int = 64_000
+    complexity: int = 0
     speech_mode: bool = False
 
 
