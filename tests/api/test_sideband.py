@@ -66,7 +66,7 @@ def test_the_official_sideband_follows_a_webrtc_call_from_before_it_connects(ech
             sideband.session.thinking.append(content="A regular.", delegation_id=None)
             peer.connect().say(wire.tone(0.2))
             events = []
-            while not (events and SPOKEN(events[-1])):
+            while not (len(events) > 3 and SPOKEN(events[-1])):
                 events.append(wire.official(sideband.recv_bytes()))
             peer.payload()
             peer.hang_up()
@@ -112,6 +112,16 @@ def test_allow_lists_bind_the_client_and_not_the_sideband(echo_server):
             until(sideband, "session.instructions.appended")
         call.assert_echoes()
         assert len(call.events) == 3
+
+
+def test_hiding_the_start_hides_the_instructions_everywhere(echo_server):
+    lists = {"allowed_server_events": [{"type": "session.updated"}, {"type": "session.closed"}]}
+    secret = make_secret(echo_server, instructions="Private.", client={"data_channel": lists})
+    with connected(echo_server, secret) as call:
+        call.send({"type": "session.update", "session": {}})
+        call.expect("session.updated")
+        call.close()
+    assert "Private" not in str(call.events)
 
 
 def test_empty_lists_leave_only_audio(echo_server):

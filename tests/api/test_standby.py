@@ -67,7 +67,9 @@ def test_muted_speech_does_not_wake_it_and_no_timeout_means_no_pause():
 def test_a_new_worker_gets_the_history_and_then_the_appends_that_waited():
     rig = running(input=[{"role": "user", "content": [{"text": "I am Ada."}]}], **STANDBY)
     play(rig, spoken())
-    rig.tick(notes=[word := Word("user", "Hello", 0, 300)])
+    rig.tick(notes=[asked := Word("user", "Hello", 0, 300)])
+    assert play(rig, b"", 1_000) == []
+    rig.tick(notes=[answered := Word("assistant", "Hi", 900, 990)])
     assert play(rig, b"", 300) == ["session.paused"]
     assert rig.send(wire.append("thinking")) + rig.tick(100) == []
     events = rig.send(wire.append("commentary")) + rig.tick()
@@ -76,7 +78,7 @@ def test_a_new_worker_gets_the_history_and_then_the_appends_that_waited():
         "session.thinking.appended",
         "session.commentary.appended",
     ]
-    assert told(rig, link.Open)[-1].entries == [Seed("user", "I am Ada."), word]
+    assert told(rig, link.Open)[-1].entries == [Seed("user", "I am Ada."), asked, answered]
 
 
 def test_a_wake_without_room_is_an_error_and_later_speech_tries_again():
@@ -85,6 +87,26 @@ def test_a_wake_without_room_is_an_error_and_later_speech_tries_again():
     assert play(rig, spoken(), 150) == ["error"]
     rig.refusal = None
     assert play(rig, spoken()) == ["session.resumed"]
+
+
+def test_commentary_at_the_last_moment_holds_the_pause_off():
+    rig = running(**STANDBY)
+    play(rig, spoken(), 90)
+    rig.send(wire.append("commentary"))
+    assert play(rig, b"", 500) == ["session.commentary.appended"]
+    assert play(rig, b"", 1_100) == ["session.paused"]
+
+
+def test_speech_wakes_it_over_steady_noise():
+    hiss, voice = noise("hiss", 12).samples, speak("Hello, is anyone there?").samples
+    hiss[-2 * len(voice) : -len(voice)] += voice
+    assert play(running(**STANDBY), to_pcm(hiss)) == ["session.resumed"]
+
+
+def test_rules_cannot_outgrow_what_a_worker_can_be_sent():
+    rig = running()
+    answers = [rig.send(wire.append("instructions", "x" * 4_000)) + rig.tick() for _ in range(26)]
+    assert [event["type"] == "error" for [event] in answers] == [False] * 25 + [True]
 
 
 def test_history_keeps_every_rule_and_the_latest_of_the_rest():

@@ -34,6 +34,7 @@ def answer(text, peer_id=None):
         ("actpass", "passive", "passive"),
         ("BUNDLE 0 1", "BUNDLE 0", "BUNDLE"),
         ("t=0 0", "t=0 0\r\na=ice-lite", "ICE-lite"),
+        ("a=mid:0", "a=mid:0" + "\r\na=fmtp:111 x=1" * 1_100, "too many codecs"),
         ("a=mid:1", "a=mid:1\r\na=sctp-init:AAAA", "sctp-init"),
         ("a=sctp-port:5000\r\n", "a=sctp-port:5000\r\n" + VIDEO * 15, "more than 16"),
     ],
@@ -52,6 +53,7 @@ def test_a_bad_offer_is_refused_with_its_cause(old, new, cause):
         "\ufeff" + offer(),
         "\n  " + offer().replace("\r\n", " \r\n  ") + "\n\n",
         offer().replace("AB", "ab").replace("opus", "OPUS"),
+        offer().replace("a=mid:0", "a=mid:0" + "\r\na=rtcp-fb:* nack" * 3_000),
         offer() + "a=candidate:1 1 udp 1 ignored.local 9 typ unheard-of\r\n",
     ],
 )

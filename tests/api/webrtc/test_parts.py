@@ -1,6 +1,7 @@
 """What is taken from the libraries' internals, and the parsers of what the network sends."""
 
 import asyncio
+import struct
 import zlib
 
 import pytest
@@ -9,13 +10,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from OpenSSL import SSL
 
+from antiphon.api.conversation.journal import Journal
+from antiphon.api.media.stream import Stream
 from antiphon.api.media.webrtc import opus, parts
 from antiphon.api.media.webrtc.channel import EventChannel
 from antiphon.api.media.webrtc.ice import Responder, read_check
 from antiphon.api.media.webrtc.parts import SPED_ACKS, SPED_DATA, stun
 from antiphon.api.media.webrtc.rtp import AudioLine, payload_of
 from antiphon.api.media.webrtc.terms import Identity, Numbers, Terms, new_peer_id, write_ufrag
+from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.server_events import Info
+from tests.api import wire
 from tests.api.webrtc.raw import check
 
 IDENTITY, SOURCE = Identity("", b"key"), ("127.0.0.1", 5_000)
@@ -158,3 +163,36 @@ def test_reports_count_loss_and_the_peers_reports_switch_fec_on_and_off():
         caller.receive(server.packet(b""), second)
         server.receive(caller.report(second), second)
     assert server.encoder.loss_percent == 0
+
+
+def test_a_report_may_follow_one_that_was_read_a_moment_later():
+    caller, server = (AudioLine(Unprotected, Unprotected, 111, ssrc) for ssrc in (1, 2))
+    server.receive(caller.packet(b""), 1)
+    server.receive(caller.report(1), 1.001)
+    assert parts.rtp.RtcpPacket.parse(server.report(1))[0].reports[0].dlsr == 0
+
+
+@pytest.mark.parametrize(("set_back_s", "ssrc"), [(1, 1), (2.5, 1), (-0.9, 9)])
+def test_a_sender_that_resets_its_clock_or_source_loses_no_speech(set_back_s, ssrc):
+    line, encoder, heard = AudioLine(Unprotected, Unprotected, 111, 2), opus.Encoder(), []
+    for n in range(100):
+        stamp, source = 500_000 + 960 * n, 1
+        if n >= 50:
+            stamp, source = stamp - int(48_000 * set_back_s), ssrc
+        header = struct.pack("!BBHII", 0x80, 111, n, stamp, source)
+        line.receive(header + encoder.encode(wire.tone(0.02)), n * 0.02)
+        heard.append(line.input.pop(n * 0.02 + 0.01))
+    assert all(wire.peak(frame) > 4_000 for frame in heard) and line.input.delay_s < 0.02
+
+
+def test_speech_held_up_during_a_mute_is_not_heard_after_it():
+    caller, server = (AudioLine(Unprotected, Unprotected, 111, ssrc) for ssrc in (1, 2))
+    stream = Stream(SessionConfig(model="echo"), Journal("live_1"), lambda output: None)
+    stream.line, stalled, heard = server.input, [], []
+    for n in range(150):
+        stream.muted = 20 <= n < 60
+        stalled.append(caller.packet(wire.tone(0.02) if 30 <= n < 55 or n >= 130 else b""))
+        while stalled and not 25 <= n < 60:
+            server.receive(stalled.pop(0), n * 0.02)
+        heard.append(wire.peak(stream.tick(n * 0.02 + 0.01, True) or bytes(2)) > 4_000)
+    assert not any(heard[:130]) and all(heard[132:])

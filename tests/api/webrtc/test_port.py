@@ -70,6 +70,7 @@ def test_a_lost_flight_is_sent_again_unasked(server):
     with RawPeer(server) as peer:
         peer.start().hello()
         lost = peer.receive(["dtls"])
+        peer.send(b"\x15\xfe\xfd" + bytes(7) + b"\x09\x00\x02\x02\x28")  # A forged fatal alert.
         eventually(lambda: peer.receive(["dtls"]) == lost)
         peer.ssl.bio_write(lost)
         peer.finish_handshake()

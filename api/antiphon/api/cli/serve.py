@@ -74,8 +74,10 @@ def run(args: argparse.Namespace) -> int:
         ExitStack() as ports,
     ):
         roster, sockets = _make_roster(args, listener, socket_dir), {"api-0": listener}
-        chosen = args.udp_port is not None
-        host, first = listener.getsockname()[0], args.udp_port if chosen else args.port
+        host = listener.getsockname()[0]
+        first = args.port if args.udp_port is None else args.udp_port
+        # An operator who names an address has opened a firewall for its port.
+        chosen = args.udp_port is not None or bool(args.advertise)
         for index, media_id in enumerate(roster.ids("media")):
             bound = udp.bind(host, first and first + index, chosen, args.advertise)
             sockets[media_id] = ports.enter_context(bound)

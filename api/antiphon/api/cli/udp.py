@@ -4,6 +4,7 @@ import argparse
 import errno
 import socket
 from collections.abc import Sequence
+from contextlib import suppress
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import NamedTuple
 
@@ -37,6 +38,9 @@ def bind(host: str, port: int, chosen: bool, shown: Sequence[Advertised]) -> soc
     if not all(one.ip.is_loopback for one in shown):
         # HTTP may be on loopback behind a proxy, but media must come straight in.
         host = "::" if any(one.ip.version == 6 for one in shown) else "0.0.0.0"
+        # From a wildcard, answers would leave by the interface's primary address, and fail ICE.
+        if len({one.ip for one in shown}) == 1 and _is_local(shown[0].ip):
+            host = str(shown[0].ip)
     udp = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET, socket.SOCK_DGRAM)
     if host == "::":
         udp.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
@@ -50,6 +54,14 @@ def bind(host: str, port: int, chosen: bool, shown: Sequence[Advertised]) -> soc
         cause = "is in use" if busy else f"cannot be used ({error})"
         raise CommandError(f"UDP port {port} {cause}. Choose another with --udp-port.") from None
     return udp
+
+
+def _is_local(ip: IPv4Address | IPv6Address) -> bool:
+    family = socket.AF_INET6 if ip.version == 6 else socket.AF_INET
+    with suppress(OSError), socket.socket(family, socket.SOCK_DGRAM) as probe:
+        probe.bind((str(ip), 0))
+        return True
+    return False
 
 
 def addresses(udp: socket.socket, index: int, shown: Sequence[Advertised]) -> list[tuple[str, int]]:

@@ -162,14 +162,16 @@ class MediaClient:
         client = cls(secret)
         handshake = client._expect()
         await asyncio.get_running_loop().create_unix_connection(lambda: client._link, str(path))
-        await client._wait(handshake, Done)
+        await client._wait(handshake, Done, ANSWER_TIMEOUT_S)
         return client
 
-    async def request[A: Answer](self, request: Request, kind: type[A]) -> A:
+    async def request[A: Answer](
+        self, request: Request, kind: type[A], timeout_s: float = ANSWER_TIMEOUT_S
+    ) -> A:
         if self._closed:
             raise LinkError("the media process is gone")
         self._link.send(request)
-        return await self._wait(self._expect(), kind)
+        return await self._wait(self._expect(), kind, timeout_s)
 
     def close(self) -> None:
         self._link.close()
@@ -178,8 +180,10 @@ class MediaClient:
         self._waiting.append(asyncio.get_running_loop().create_future())
         return self._waiting[-1]
 
-    async def _wait[A: Answer](self, future: asyncio.Future[Answer | None], kind: type[A]) -> A:
-        await asyncio.wait([future], timeout=ANSWER_TIMEOUT_S)
+    async def _wait[A: Answer](
+        self, future: asyncio.Future[Answer | None], kind: type[A], timeout_s: float
+    ) -> A:
+        await asyncio.wait([future], timeout=timeout_s)
         if future.done() and isinstance(answer := future.result(), kind):
             return answer
         fault = LinkError("the media process did not answer")

@@ -16,6 +16,8 @@ from antiphon.api.store.sessions import find_session
 from antiphon.api.store.tables import SessionRow
 
 _SESSION_ID = re.compile(r"live_[A-Za-z0-9_-]{1,128}")
+# Longer than media takes to give up on frozen workers.
+BEGIN_TIMEOUT_S = 10
 
 
 def unavailable() -> ServerError:
@@ -59,8 +61,12 @@ class Gateway:
     async def begin(self, follower: Follower, request: control.Begin) -> control.Outcome:
         """If it raises, the session may have started all the same."""
         try:
-            with closing(await follower.connect()) as link:
-                return await link.request(request, control.Outcome)
+            link = await follower.connect()
+        except OSError:
+            return control.Outcome.of(unavailable())
+        try:
+            with closing(link):
+                return await link.request(request, control.Outcome, BEGIN_TIMEOUT_S)
         except OSError:
             raise unavailable() from None
 

@@ -83,8 +83,9 @@ class Signalling:
         fingerprint = peer.identity.fingerprint
         ticket = Ticket(peer.id, follower.media_id, fingerprint, peer.terms, answer, expires_at)
         stored = msgspec.to_builtins(ticket)
-        if not await self._db(client_secrets.add_ticket, secret.session_id, ticket.id, stored):
-            raise spent_secret()
+        async with self._turn(secret):
+            if not await self._db(client_secrets.add_ticket, secret.session_id, ticket.id, stored):
+                raise spent_secret()
         return ticket
 
     async def redeem(self, secret: ClientSecret, ticket_id: str) -> Answered | None:

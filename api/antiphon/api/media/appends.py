@@ -18,11 +18,15 @@ class _Pending(NamedTuple):
     start_ms: int
 
 
+def _rule_chars(context: Context) -> int:
+    return len(context.text) if context.kind == "instructions" else 0
+
+
 class Appends:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._pending: dict[int, _Pending] = {}
-        self._count = 0
+        self._count = self._rule_chars = 0
 
     @property
     def pending(self) -> Container[int]:
@@ -45,13 +49,20 @@ class Appends:
             raise ProtocolError("context_limit_exceeded", message)
         kind = cast(Literal["instructions", "thinking", "commentary"], event.type.split(".")[1])
         context = Context(kind, event.content)
+        # Every rule goes to each worker that takes the session up, in one message.
+        if self._rule_chars + _rule_chars(context) > limits.MAX_INSTRUCTIONS_CHARS:
+            message = (
+                f"A session takes {limits.MAX_INSTRUCTIONS_CHARS} characters of appended rules."
+            )
+            raise ProtocolError("context_limit_exceeded", message, "content")
+        self._rule_chars += _rule_chars(context)
         number = self._journal.add(context)
         self._pending[number] = _Pending(event, context, now_ms)
         self._count += 1
         return number, context
 
     def settle(self, note: Applied | Rejected, now_ms: int) -> ContextAppended | ProtocolError:
-        event, _, start_ms = self._pending.pop(note.number)
+        event, context, start_ms = self._pending.pop(note.number)
         if isinstance(note, Applied):
             return ContextAppended(
                 type=cast(AppendedType, f"{event.type}ed"),
@@ -59,6 +70,7 @@ class Appends:
                 start_ms=start_ms,
                 end_ms=max(start_ms, now_ms),
             )
+        self._rule_chars -= _rule_chars(context)
         self._journal.add(Withdrawn(note.number))
         error = ProtocolError("context_limit_exceeded", note.message, "content")
         return error.about(event.event_id)

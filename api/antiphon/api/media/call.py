@@ -40,12 +40,19 @@ class Sideband(Client, Protocol):
 class Call:
     """After every input, it passes on what the session has for the worker and the client."""
 
-    def __init__(self, session: Session, relays: Sequence[Relay], outbox: Outbox) -> None:
+    def __init__(
+        self,
+        session: Session,
+        relays: Sequence[Relay],
+        outbox: Outbox,
+        has_standby_room: Callable[[], bool],
+    ) -> None:
         self.session = session
         self.relay: Relay | None = None
         self.client: Client | None = None
         self.sidebands: list[Sideband] = []
         self._relays, self._outbox = relays, outbox
+        self._has_standby_room = has_standby_room
         self._full: set[Relay] = set()
         self._on_begun: Callable[[], None] | None = None
         self._in_outbox = False
@@ -149,8 +156,10 @@ class Call:
         for sideband in self.sidebands:
             sideband.deliver([item for item in output if not isinstance(item, bytes)])
         if self.session.stream and (permissions := self.session.config.client):
+            # Later snapshots would give away what `session.started` was hidden for.
+            hidden = not permissions.may_receive("session.started")
             output = [
-                item
+                item.brief() if hidden and not isinstance(item, bytes) else item
                 for item in output
                 if isinstance(item, bytes) or permissions.may_receive(item.type)
             ]
@@ -165,23 +174,27 @@ class Call:
         """Asks the least busy worker that has not yet said that it is full."""
         session, model = self.session, self.session.model
         willing = [one for one in self._relays if model in one.offers and one not in self._full]
+        starts_asleep = session.state is State.OPENING and session.config.wake_policy
         try:
-            if not willing:
-                raise (
-                    ServerError(
-                        "server_at_capacity", f"Every '{model}' slot is in use. Try again later."
-                    )
-                    if self._full
-                    else ServerError(
-                        "server_unavailable", f"'{model}' is loading. Try again shortly."
-                    )
+            if starts_asleep and not self._has_standby_room():
+                message = (
+                    "There is no room for another session with a wake_policy. Try again later."
                 )
-            relay = min(willing, key=lambda one: len(one.calls))
-            session.to_worker.append(session.open_request(relay.offers[model]))
+                raise ServerError("server_at_capacity", message)
+            if willing:
+                relay = min(willing, key=lambda one: len(one.calls))
+                session.to_worker.append(session.open_request(relay.offers[model]))
+                self.relay, relay.calls[session.id] = relay, self
+            elif not self._full:
+                raise ServerError("server_unavailable", f"'{model}' is loading. Try again shortly.")
+            elif starts_asleep:
+                # A worker would only have checked its settings, and got the slot back.
+                session.opened(time.monotonic())
+            else:
+                message = f"Every '{model}' slot is in use. Try again later."
+                raise ServerError("server_at_capacity", message)
         except ProtocolError as error:
             session.refuse(error, time.monotonic())
-        else:
-            self.relay, relay.calls[session.id] = relay, self
 
     def _release(self) -> None:
         if self.relay:

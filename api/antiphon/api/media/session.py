@@ -124,9 +124,6 @@ class Session:
                 self._standby.put_off()
             else:
                 self.close("connection_lost", now_s)
-        elif error.code == "server_at_capacity" and self.config.wake_policy:
-            # It would only have given the slot back.
-            self.opened(now_s)
         else:
             self.refusal = error
             self.report(error.about(self._start_event_id))
@@ -287,7 +284,7 @@ class Session:
                 number, context = self._appends.add(event, stream.frames * FRAME_MS)
                 self._tell_worker(link.Append(self.id, self.epoch, number, context))
                 if self._standby and context.kind == "commentary":
-                    self._standby.wake()
+                    self._standby.expect_reply()
             case commands.SessionUpdate():
                 changes = {name: value for name, value in event.session if value is not None}
                 self.config = self.config.model_copy(update=changes)

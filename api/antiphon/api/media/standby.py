@@ -6,7 +6,7 @@ from enum import Enum, auto
 from antiphon.api.media.levels import rms
 from antiphon.inference.link.audio import FRAME_MS, SAMPLE_RATE_HZ, SILENCE, Resampler
 from antiphon.inference.link.entries import Word
-from antiphon.inference.link.messages import Applied, OutputFrame
+from antiphon.inference.link.messages import OutputFrame
 from antiphon.inference.link.pcm import from_pcm
 from antiphon.inference.link.voice_detector import DETECTOR_RATE_HZ, VoiceDetector
 
@@ -16,11 +16,11 @@ _LEAD_IN_FRAMES = 25
 _MOST_BACKLOG_FRAMES = 3 * FRAMES_PER_S
 # One verdict alone is often a click.
 _SPEECH_VERDICTS = 2
-# About -56 dBFS. Below it the detector rests, so that a quiet line costs nothing.
-_FAINT_RMS = 50
+# The detector rests while the level stays near the line's noise, or under about -56 dBFS.
+_FAINT_RMS, _ABOVE_NOISE, _NOISE_RISE = 50.0, 1.5, 1.01
 _FAINT_FRAMES = 10
-# However short the idle timeout, a reply gets this long to begin.
-_REPLY_FRAMES = 3 * FRAMES_PER_S
+# However short the idle timeout, a reply gets this long to begin: a wake rereads the history.
+_REPLY_FRAMES = 30 * FRAMES_PER_S
 _RETRY_FRAMES = 2 * FRAMES_PER_S
 
 
@@ -39,7 +39,8 @@ class Standby:
         self._resample = Resampler(SAMPLE_RATE_HZ, DETECTOR_RATE_HZ)
         self._backlog: deque[tuple[int, bytes]] = deque(maxlen=_MOST_BACKLOG_FRAMES)
         self._faint_frames = _FAINT_FRAMES
-        self._verdicts = self._index = self._retry_at = self._sleep_at = 0
+        self._faint_rms = _FAINT_RMS
+        self._verdicts = self._index = self._retry_at = self._sleep_at = self._reply_due_at = 0
 
     def hear(self, index: int, pcm: bytes) -> None:
         self._index = index
@@ -49,31 +50,31 @@ class Standby:
             while len(self._backlog) > _LEAD_IN_FRAMES:
                 self._backlog.popleft()
             if self._is_speech(pcm) and index >= self._retry_at:
-                self.wake()
+                self.phase = Phase.WAKING
         elif self.phase is Phase.AWAKE and self._idle_frames is not None:
             # Until the last second, the engine's words tell of speech for free.
             if self._sleep_at - index <= FRAMES_PER_S and self._is_speech(pcm):
-                self._stay_awake(self._idle_frames)
-            elif index >= self._sleep_at:
+                self._stay_awake()
+            elif index >= max(self._sleep_at, self._reply_due_at):
                 self.phase = Phase.ASLEEP
 
     def follow(self, frame: OutputFrame) -> None:
         """The engine's sounds and words count as activity."""
-        if self._idle_frames is None:
-            return
-        if rms(frame.pcm) > 4 * _FAINT_RMS:
-            self._sleep_at = self._index + self._idle_frames
-        elif any(isinstance(note, Word | Applied) for note in frame.notes):
-            self._stay_awake(max(self._idle_frames, _REPLY_FRAMES))
+        if frame.notes or rms(frame.pcm) > 4 * _FAINT_RMS:
+            self._stay_awake()
+        for note in frame.notes:
+            if isinstance(note, Word):
+                self._reply_due_at = self._index + _REPLY_FRAMES if note.role == "user" else 0
 
-    def wake(self) -> None:
+    def expect_reply(self) -> None:
+        self._reply_due_at = self._index + _REPLY_FRAMES
         if self.phase is Phase.ASLEEP:
             self.phase = Phase.WAKING
 
     def woke(self) -> list[tuple[int, bytes]]:
         """Returns the frames that the engine has missed, each with its index."""
         self.phase = Phase.AWAKE
-        self._stay_awake(self._idle_frames or 0)
+        self._stay_awake()
         missed = list(self._backlog)
         self._backlog.clear()
         return missed
@@ -82,11 +83,13 @@ class Standby:
         """No worker had room, so later speech must try again."""
         self.phase, self._retry_at = Phase.ASLEEP, self._index + _RETRY_FRAMES
 
-    def _stay_awake(self, frames: int) -> None:
-        self._sleep_at = max(self._sleep_at, self._index + frames)
+    def _stay_awake(self) -> None:
+        self._sleep_at = self._index + (self._idle_frames or 0)
 
     def _is_speech(self, pcm: bytes) -> bool:
-        self._faint_frames = self._faint_frames + 1 if rms(pcm) < _FAINT_RMS else 0
+        level = rms(pcm)
+        self._faint_frames = self._faint_frames + 1 if level < self._faint_rms else 0
+        self._faint_rms = max(_FAINT_RMS, min(level * _ABOVE_NOISE, self._faint_rms * _NOISE_RISE))
         if self._faint_frames > _FAINT_FRAMES:
             self._verdicts = 0
         elif (chance := self._detector.hear(from_pcm(self._resample(pcm or SILENCE)))) is not None:

@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from typing import Protocol
 
 from msgspec.structs import replace
 
@@ -28,12 +29,19 @@ from antiphon.inference.link.messages import OutputFrame, ReplyTiming
 
 # An event, or one frame in the link's format, where no bytes mean silence.
 type ClientOutput = ServerEvent | bytes
-# Gives the caller's frame for a tick, from a transport that buffers its own input.
-type Line = Callable[[float], bytes]
 
 OVERFLOW_ERROR_INTERVAL_S = 1
 # One second, since WebSocket clients refuse a message of a few megabytes.
 _MOST_REFLECTED_BYTES = 50 * FRAME_BYTES
+
+
+class Line(Protocol):
+    """The input of a transport that does its own buffering."""
+
+    @property
+    def delay_s(self) -> float: ...
+
+    def pop(self, now_s: float) -> bytes: ...
 
 
 class Stream:
@@ -46,7 +54,7 @@ class Stream:
         # Takes copies of the audio, as events, while a sideband listens.
         self.reflect: Callable[[bytes], None] | None = None
         self._input, self._decoder = InputBuffer(), Decoder(config.audio.format)
-        self._overflow_reported_s = -math.inf
+        self._overflow_reported_s = self._deaf_s = -math.inf
         self.pacer = Pacer()
         self._journal, self._emit = journal, emit
         self._gain = Gain(config.audio.output.gain_db)
@@ -89,7 +97,8 @@ class Stream:
         """Advances one frame, and returns what the engine hears in it."""
         self.frames += 1
         self._send(self.pacer.tick(now_s))
-        deaf = self.muted or bool(self._clip)
+        if self.muted or self._clip:
+            self._deaf_s = now_s
         if self._clip or not engine_awake:
             self._engine_from = self.frames
             while self.pacer.open_slots:
@@ -97,10 +106,11 @@ class Stream:
                 self._send(self.pacer.push(Frame(self.pacer.next_slot, pcm)))
         if self.line is None:
             return self._input.pop(now_s)
-        pcm = self.line(now_s)
+        pcm = self.line.pop(now_s)
         if self.reflect:
             self.reflect(reflect_input(pcm or SILENCE))
-        return b"" if deaf else pcm
+        # What was said while muted stays unheard, however long it was held up.
+        return b"" if now_s - max(0.0, self.line.delay_s) <= self._deaf_s else pcm
 
     def take_output(self, frame: OutputFrame) -> None:
         if_sent: list[Word | ReplyTiming] = []

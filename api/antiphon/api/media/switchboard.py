@@ -17,7 +17,7 @@ from antiphon.api.media.webrtc.port import Port
 from antiphon.api.media.websocket import WebSocket
 from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.errors import ProtocolError, ServerError, too_many_connections
-from antiphon.api.protocol.limits import MAX_CONNECTIONS, MAX_SIDEBANDS
+from antiphon.api.protocol.limits import MAX_CONNECTIONS, MAX_SIDEBANDS, MAX_STANDBY_SESSIONS
 from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.messages import InputFrame
 
@@ -47,7 +47,7 @@ class Switchboard:
         return not (full or self._stopping)
 
     def tick(self, now_s: float) -> None:
-        self.port.read()
+        self.port.read(now_s)
         frames: dict[Relay, list[InputFrame]] = {relay: [] for relay in self._relays}
         for session_id, call in list(self.calls.items()):
             if call.session.state is State.CLOSED:
@@ -135,7 +135,11 @@ class Switchboard:
     def _new_call(self, session_id: str, caller: Caller) -> Call:
         now_s = time.monotonic()
         session = Session(session_id, caller, self._models, now_s, time.time() - now_s)
-        return Call(session, self._relays, self.outbox)
+        return Call(session, self._relays, self.outbox, self._has_standby_room)
+
+    def _has_standby_room(self) -> bool:
+        sessions = (call.session for call in self.calls.values() if call.session.stream)
+        return sum(bool(one.config.wake_policy) for one in sessions) < MAX_STANDBY_SESSIONS
 
 
 def _closed_at_once() -> ProtocolError:

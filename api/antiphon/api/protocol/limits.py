@@ -17,6 +17,7 @@ MAX_NAME_CHARS = 512
 MAX_ALLOWED_EVENTS = 256
 MAX_SDP_CHARS = 64 << 10
 MAX_SDP_SECTIONS = 16
+MAX_SDP_LINES = 1_024
 
 MAX_APPENDS = 4_096
 MAX_PENDING_APPENDS = 64
@@ -39,3 +40,5 @@ MAX_UNSENT_BYTES = 2 << 20
 MAX_UNSENT_S = 10
 MAX_CONNECTIONS = 1_024
 MAX_SIDEBANDS = 8
+# Their speech detectors run on the tick, and would fill a core at about 140 all hearing voices.
+MAX_STANDBY_SESSIONS = 100

@@ -1,7 +1,7 @@
 """The events that the server sends."""
 
 import secrets
-from typing import Literal
+from typing import Literal, Self
 
 import pybase64
 from pydantic import BaseModel, Field
@@ -20,10 +20,15 @@ class ServerEvent(BaseModel):
     event_id: str = Field(default_factory=lambda: f"event_{secrets.token_hex(12)}")
     client_event_id: str | None = None
 
-    def encode(self, brief: bool = False) -> bytes:
-        """A `brief` one leaves a session's long texts out."""
-        exclude = {"session": {"instructions", "input", "client"}} if brief else None
-        return self.model_dump_json(exclude_none=True, exclude=exclude).encode()
+    def encode(self) -> bytes:
+        return self.model_dump_json(exclude_none=True).encode()
+
+    def brief(self) -> Self:
+        """Without the texts of the session in it, if it has one."""
+        if not isinstance(session := getattr(self, "session", None), SessionResource):
+            return self
+        texts = dict.fromkeys(["instructions", "input", "client"])
+        return self.model_copy(update={"session": session.model_copy(update=texts)})
 
 
 class Usage(BaseModel):

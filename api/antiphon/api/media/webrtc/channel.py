@@ -12,8 +12,6 @@ from antiphon.api.protocol.server_events import ServerEvent
 LABEL = "oai-events"
 # Events wait for the channel to open. A client may never open one, so then the oldest go.
 MAX_WAITING_EVENTS = 256
-# Beyond this, the peer's packets are dropped, and SCTP sends them again.
-MAX_INBOX_MESSAGES = 256
 
 
 class EventChannel:
@@ -40,9 +38,8 @@ class EventChannel:
         return not self._waiting and self._sctp.all_acknowledged
 
     def receive(self, packet: bytes) -> None:
-        if len(self.inbox) < MAX_INBOX_MESSAGES:
-            self._sctp.receive(packet)
-            self._flush()
+        self._sctp.receive(packet)
+        self._flush()
 
     def send(self, event: ServerEvent) -> None:
         self._waiting.append(event)
@@ -62,5 +59,5 @@ class EventChannel:
             event = self._waiting.popleft()
             message = event.encode()
             if 0 < self._max_message_bytes < len(message):
-                message = event.encode(brief=True)
+                message = event.brief().encode()
             self._channel.send(message.decode())

@@ -21,6 +21,8 @@ RESEND_S, _QUICK_RESENDS, _SLOW_RESEND_S = 0.1, 15, 1.0
 # At 20 ms a packet, this outlasts any reordering that a call survives.
 _REPLAY_WINDOW = 128
 _READ_BYTES = 1 << 14
+# Anyone could forge an alert or an ACK of epoch 0, and OpenSSL would end the handshake for it.
+_FATAL_IN_PLAINTEXT = 21, 26
 
 
 def make_context() -> tuple[SSL.Context, str]:
@@ -71,6 +73,8 @@ class Dtls:
 
     def receive(self, datagram: bytes, now_s: float) -> list[bytes]:
         """Returns the application's messages in it."""
+        if datagram[0] in _FATAL_IN_PLAINTEXT and datagram[3:5] == bytes(2):
+            return []
         self._ssl.bio_write(datagram)
         handshaking, messages = not self.established, []
         try:

@@ -1,5 +1,7 @@
 """The ICE-lite side of connectivity and consent checks, with SPED's DTLS inside them."""
 
+import hmac
+import struct
 import zlib
 from collections import deque
 from typing import NamedTuple
@@ -10,8 +12,9 @@ from antiphon.api.media.webrtc.terms import Identity, read_ufrag
 type Address = tuple[str, int] | tuple[str, int, int, int]
 
 _BINDING_REQUEST = b"\x00\x01"
-# A header, our username fragment and the integrity attribute.
-_SHORTEST_CHECK_BYTES = 76
+_ATTRIBUTE_HEADER = struct.Struct("!HH")
+_USERNAME, _INTEGRITY = 0x0006, 0x0008
+_MOST_ATTRIBUTES = 16
 # Some 40 minutes of a browser's consent checks.
 _REMEMBERED_CHECKS = 1_024
 _SPED_ACKS = 4
@@ -32,17 +35,28 @@ class Check(NamedTuple):
 
 
 def read_check(datagram: bytes, identity: Identity) -> Check | None:
-    if len(datagram) < _SHORTEST_CHECK_BYTES or not datagram.startswith(_BINDING_REQUEST):
+    """The signature comes first, because a stranger's message can be made slow to parse."""
+    if not datagram.startswith(_BINDING_REQUEST):
         return None
-    try:
-        message = stun.parse_message(datagram)
-    except ValueError:
-        return None
-    ufrag = message.attributes.get("USERNAME", "").partition(":")[0]
-    password = identity.password(ufrag).encode()
-    if not message.check_message_integrity(password):
-        return None
-    return Check(message, len(datagram), password, *read_ufrag(ufrag))
+    ufrag, at = "", stun.HEADER_LENGTH
+    for _ in range(_MOST_ATTRIBUTES):
+        if at + 4 > len(datagram):
+            break
+        kind, size = _ATTRIBUTE_HEADER.unpack_from(datagram, at)
+        value = datagram[at + 4 : at + 4 + size]
+        if kind == _USERNAME:
+            ufrag = value.partition(b":")[0].decode("latin-1")
+        elif kind == _INTEGRITY:
+            password = identity.password(ufrag).encode()
+            if not hmac.compare_digest(value, stun.message_integrity(datagram[:at], password)):
+                break
+            try:
+                message = stun.parse_message(datagram)
+            except ValueError:
+                break
+            return Check(message, len(datagram), password, *read_ufrag(ufrag))
+        at += 4 + size + -size % 4
+    return None
 
 
 class Responder:

@@ -24,6 +24,11 @@ _JUMP_AHEAD_S, _JUMP_BACK_S = 1, 3
 _MOST_CUT_FRAMES = 8
 
 
+def ticks_between(earlier: int, later: int) -> int:
+    """Of two RTP timestamps, which wrap at 32 bits."""
+    return (later - earlier + (1 << 31)) % (1 << 32) - (1 << 31)
+
+
 class _Packet(NamedTuple):
     """`place` counts the link's samples from the start of the stream."""
 
@@ -56,10 +61,11 @@ class JitterBuffer:
         place_s = (self._next - len(self._ready) // 2 - FRAME_SAMPLES) / SAMPLE_RATE_HZ
         return self._popped_s - place_s - self._lateness.latest_offset_s
 
-    def push(self, timestamp: int, payload: bytes, now_s: float) -> None:
+    def push(self, timestamp: int, payload: bytes, now_s: float, continues: bool = True) -> None:
+        """Unless it `continues` the earlier timestamps, it starts a new timeline."""
         if not (samples := opus.duration_samples(payload)):
             return
-        place, packets = self._locate(timestamp, now_s), self._packets
+        place, packets = self._locate(timestamp, now_s, continues), self._packets
         self._lateness.arrived(place / SAMPLE_RATE_HZ, now_s)
         if self._next is not None and place + samples <= self._next:
             return
@@ -91,10 +97,10 @@ class JitterBuffer:
         self._pauses.follow(frame)
         return b"" if frame == SILENCE else frame
 
-    def _locate(self, timestamp: int, now_s: float) -> int:
+    def _locate(self, timestamp: int, now_s: float, continues: bool) -> int:
         last_timestamp, last_count, last_s = self._newest or (timestamp, 0, now_s)
-        step = (timestamp - last_timestamp + (1 << 31)) % (1 << 32) - (1 << 31)
-        if not -_JUMP_BACK_S < step / RTP_RATE_HZ < now_s - last_s + _JUMP_AHEAD_S:
+        step = ticks_between(last_timestamp, timestamp)
+        if not (continues and -_JUMP_BACK_S < step / RTP_RATE_HZ < now_s - last_s + _JUMP_AHEAD_S):
             step = max(1, round((now_s - last_s) / FRAME_S)) * round(FRAME_S * RTP_RATE_HZ)
         if step >= 0:
             self._newest = timestamp, last_count + step, now_s

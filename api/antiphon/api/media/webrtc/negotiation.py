@@ -10,7 +10,7 @@ from antiphon.api.media.webrtc import parts
 from antiphon.api.media.webrtc.parts import sdp
 from antiphon.api.media.webrtc.terms import Identity, Terms, write_ufrag
 from antiphon.api.protocol.errors import ProtocolError, excerpt
-from antiphon.api.protocol.limits import MAX_SDP_SECTIONS
+from antiphon.api.protocol.limits import MAX_SDP_LINES, MAX_SDP_SECTIONS
 
 _ANSWERED_DIRECTIONS = {
     "sendrecv": "sendrecv",
@@ -20,6 +20,11 @@ _ANSWERED_DIRECTIONS = {
 }
 # The engine hears 24 kHz, so more bandwidth would only take bits from FEC.
 _OPUS_PARAMETERS = "minptime=10;useinbandfec=1;maxplaybackrate=24000"
+# The rest, candidates included, is of no use to this server, and some of it is slow to parse.
+_NEEDED_LINE = re.compile(
+    r"[vm]=|a=(group|mid|bundle-only|ice-(lite|options|ufrag|pwd)|fingerprint|setup|rtcp-mux|rtpmap"
+    r"|fmtp|sendrecv|sendonly|recvonly|inactive|sctp-(port|init)|max-message-size)(:|$)"
+)
 _HOST_PRIORITY = 2_130_706_431
 # What RFC 8841 says to assume.
 _DEFAULT_MESSAGE_BYTES = 65_536
@@ -29,13 +34,14 @@ class Offer:
     """Raises `ProtocolError` for one that cannot make a call."""
 
     def __init__(self, text: str, channel_id: int | None) -> None:
-        # An ICE-lite server sends no checks, so it has no use for the client's candidates.
         lines = [line.strip() for line in text.removeprefix("\ufeff").splitlines()]
-        lines = [line for line in lines if line and not line.startswith("a=candidate:")]
+        lines = [line for line in lines if _NEEDED_LINE.match(line)]
         if not lines or lines[0] != "v=0":
             _refuse("it does not start with 'v=0'")
         if sum(line.startswith("m=") for line in lines) > MAX_SDP_SECTIONS:
             _refuse(f"it has more than {MAX_SDP_SECTIONS} media sections")
+        if len(lines) > MAX_SDP_LINES:
+            _refuse("it lists too many codecs")
         text = "\n".join(lines)
         try:
             description = sdp.SessionDescription.parse(text)

@@ -109,7 +109,7 @@ class Peer:
             self._check_health(now_s)
         if self._channel:
             self._budget.renew()
-            self._obey()
+            self._read_data()
         if now_s >= self._finish_at_s or (self._finish_at_s < math.inf and self._said_all()):
             self.finish()
         self._flush()
@@ -186,33 +186,33 @@ class Peer:
             self.audio.receive(*self._held_audio.popleft())
         if terms.sctp_port:
             self._channel = EventChannel(terms, self._numbers, self._write)
-        call.connect(self.audio.input.pop)
+        call.connect(self.audio.input)
         self._read_data()
 
     def _read_data(self) -> None:
-        if self._channel:
-            while self._held_data and not self.finished:
-                self._channel.receive(self._held_data.popleft())
-            self._obey()
-
-    def _obey(self) -> None:
-        assert self.call and self._channel
-        if not (inbox := self._channel.inbox):
+        """What the budget does not cover waits for the next tick."""
+        call, channel, packets = self.call, self._channel, self._held_data
+        if not (call and channel and (packets or channel.inbox)):
             return
         with self._budget:
-            while inbox and self._budget.lasts:
-                if isinstance(message := inbox.popleft(), str):
-                    self.call.receive(message.encode(), Via.CHANNEL)
+            while (packets or channel.inbox) and self._budget.lasts and not self.finished:
+                if not channel.inbox:
+                    channel.receive(packets.popleft())
+                elif isinstance(message := channel.inbox.popleft(), str):
+                    call.receive(message.encode(), Via.CHANNEL)
                 else:
-                    self.call.report(binary_message())
+                    call.report(binary_message())
+                self._check_backlog()
+
+    def _check_backlog(self) -> None:
+        if self._channel and self._channel.unsent_bytes > limits.MAX_UNSENT_BYTES:
+            self.end("connection_lost", slow_client())
 
     def _check_health(self, now_s: float) -> None:
-        assert self.call
         if now_s - self._heard_s > limits.PEER_TIMEOUT_S:
             message = f"Nothing came from the client for {limits.PEER_TIMEOUT_S} seconds."
             self.end("connection_lost", ProtocolError("peer_timeout", message))
-        elif self._channel and self._channel.unsent_bytes > limits.MAX_UNSENT_BYTES:
-            self.end("connection_lost", slow_client())
+        self._check_backlog()
 
     def _write(self, packet: bytes) -> None:
         self._dtls.send(packet)

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 _DATAGRAM_BYTES = 2_048
 # Under a flood, the tick still gets its turn.
-_MOST_READS = 256
+_LONGEST_READ_S = 0.004
 _MOST_ADDRESSES = 16
 _RECEIVE_BUFFER_BYTES = 2 << 20
 _SHORTEST_DATAGRAM_BYTES = 12
@@ -45,7 +45,7 @@ class Port:
         self._spent_until_s: dict[str, float] = {}
         udp.setblocking(False)
         udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-        asyncio.get_running_loop().add_reader(udp, self.read)
+        asyncio.get_running_loop().add_reader(udp, lambda: self.read(time.monotonic()))
 
     def is_spent(self, peer_id: str) -> bool:
         peer = self.peers.get(peer_id)
@@ -54,9 +54,8 @@ class Port:
     def join(self, peer_id: str, call: Call, terms: Terms) -> None:
         (self.peers.get(peer_id) or self._add(peer_id, time.monotonic())).join(call, terms)
 
-    def read(self) -> None:
-        now_s = time.monotonic()
-        for _ in range(_MOST_READS):
+    def read(self, now_s: float) -> None:
+        while time.monotonic() - now_s < _LONGEST_READ_S:
             try:
                 datagram, source = self._udp.recvfrom(_DATAGRAM_BYTES)
             except OSError:

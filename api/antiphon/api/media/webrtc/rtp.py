@@ -8,7 +8,7 @@ import time
 import pylibsrtp
 
 from antiphon.api.media.webrtc import opus
-from antiphon.api.media.webrtc.jitter_buffer import RTP_RATE_HZ, JitterBuffer
+from antiphon.api.media.webrtc.jitter_buffer import RTP_RATE_HZ, JitterBuffer, ticks_between
 from antiphon.api.media.webrtc.parts import rtp
 from antiphon.inference.link.audio import FRAME_MS
 
@@ -52,15 +52,18 @@ class _Reception:
         self._last: tuple[int, float] | None = None
         self._jitter_ticks = 0.0
 
-    def count(self, sequence: int, timestamp: int, now_s: float) -> None:
+    def count(self, sequence: int, timestamp: int, now_s: float) -> bool:
+        """Whether the timestamp goes on from those before, and has not been set back."""
         self._received += 1
-        if (ahead := (sequence - self._highest) & 0xFFFF) < 0x8000:
+        if newest := (ahead := (sequence - self._highest) & 0xFFFF) < 0x8000:
             self._highest += ahead
-        if self._last:
-            sent_ticks = (timestamp - self._last[0] + (1 << 31)) % (1 << 32) - (1 << 31)
-            change = abs((now_s - self._last[1]) * RTP_RATE_HZ - sent_ticks)
-            self._jitter_ticks += (min(change, RTP_RATE_HZ) - self._jitter_ticks) / 16
-        self._last = timestamp, now_s
+        last, self._last = self._last, (timestamp, now_s)
+        if last is None:
+            return False
+        sent_ticks = ticks_between(last[0], timestamp)
+        change = abs((now_s - last[1]) * RTP_RATE_HZ - sent_ticks)
+        self._jitter_ticks += (min(change, RTP_RATE_HZ) - self._jitter_ticks) / 16
+        return sent_ticks > 0 or not newest
 
     def report(self, now_s: float) -> rtp.RtcpReceiverInfo:
         expected = self._highest - self._first + 1
@@ -74,7 +77,7 @@ class _Reception:
             highest_sequence=self._highest & 0xFFFF_FFFF,
             jitter=int(self._jitter_ticks),
             lsr=last_report,
-            dlsr=int((now_s - reported_s) * 65_536),
+            dlsr=max(0, int((now_s - reported_s) * 65_536)),
         )
 
 
@@ -111,8 +114,8 @@ class AudioLine:
         if kind & 0x7F == self._payload_type:
             if self._reception is None or self._reception.ssrc != ssrc:
                 self._reception = _Reception(ssrc, sequence)
-            self._reception.count(sequence, timestamp, now_s)
-            self.input.push(timestamp, payload_of(packet), now_s)
+            continues = self._reception.count(sequence, timestamp, now_s)
+            self.input.push(timestamp, payload_of(packet), now_s, continues)
         return True
 
     def packet(self, pcm: bytes) -> bytes:
@@ -136,8 +139,11 @@ class AudioLine:
         return self._outbound.protect_rtcp(bytes(report) + bytes(name))
 
     def _read_reports(self, compound: bytes, now_s: float) -> None:
+        # A report always comes first, and what may follow it is costly to parse.
+        if compound[1] not in (rtp.RTCP_SR, rtp.RTCP_RR):
+            return
         try:
-            packets = rtp.RtcpPacket.parse(compound)
+            packets = rtp.RtcpPacket.parse(compound[: 4 + 4 * int.from_bytes(compound[2:4])])
         except ValueError:
             return
         for packet in packets:
