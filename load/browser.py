@@ -77,6 +77,8 @@ async def chromium(
         *_NO_BACKGROUND_NETWORKING,
         f"--disable-features={','.join(disabled)}",
         "--force-fieldtrials=" + "".join(f"{name}/Enabled/" for name, on in trials.items() if on),
+        # Or pages are drawn through a software GPU, which takes a core from the server.
+        "--disable-gpu",
         "--use-fake-device-for-media-stream",
         "--use-fake-ui-for-media-stream" + ("" if allow_microphone else "=deny"),
     ]

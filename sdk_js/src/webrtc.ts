@@ -11,6 +11,9 @@ import { dialWebSocket } from "./websocket.ts";
 
 type WebRtcPlan = Plan & Required<Pick<Plan, "ordinary">>;
 
+/** The share of the wait in which a browser must pair an address with the server's. */
+const PAIRING_SHARE = 0.1;
+
 export interface Patience {
   fallBack: boolean;
   fallbackAfterMs: number;
@@ -38,7 +41,7 @@ export async function dialWebRtc(
   (ticketUsed ? ordinary : instant)?.peer.close();
   if (!ticketUsed) await peer.start(host, (await abortable(created, signal)).transport);
 
-  if (fallBack && !(await succeedsWithin(peer.mediaAtMs, fallbackAfterMs, signal))) {
+  if (fallBack && !(await connectsWithin(peer, fallbackAfterMs, signal))) {
     // The peer goes on trying meanwhile. The server takes whichever reaches it first.
     try {
       const socket = await dialWebSocket(host, secret, host.sessionId);
@@ -62,6 +65,14 @@ export async function dialWebRtc(
     peerConnection: peer.connection,
     send: (message) => peer.channel.send(message),
   };
+}
+
+async function connectsWithin(peer: Peer, timeoutMs: number, signal: AbortSignal) {
+  if (await succeedsWithin(peer.mediaAtMs, timeoutMs * PAIRING_SHARE, signal)) return true;
+  // With no pair to try, there is nothing to wait for. Firefox has none for a server on loopback.
+  const { iceGatheringState, iceConnectionState } = peer.connection;
+  if (iceGatheringState === "complete" && iceConnectionState === "new") return false;
+  return succeedsWithin(peer.mediaAtMs, timeoutMs * (1 - PAIRING_SHARE), signal);
 }
 
 /** Whether the session belongs to the ticket's peer. That peer may open before the reply comes. */

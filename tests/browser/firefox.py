@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import os
 import re
 from contextlib import asynccontextmanager
 
@@ -11,7 +12,6 @@ from websockets.asyncio.client import connect
 from tests.browser.rig import eventually, require
 
 PREFERENCES = {
-    "media.navigator.streams.fake": True,
     "media.navigator.permission.disabled": True,
     "media.autoplay.default": 0,
     "media.autoplay.block-webaudio": False,
@@ -59,27 +59,56 @@ class Page:
 
 
 @asynccontextmanager
-async def firefox(profile, preferences=None):
-    """Yields its one page. Its microphone is a steady tone."""
+async def firefox(profile, env, preferences):
+    """Yields its one page."""
     lines = (
         f"user_pref({json.dumps(name)}, {json.dumps(value)});\n"
-        for name, value in (PREFERENCES | (preferences or {})).items()
+        for name, value in (PREFERENCES | preferences).items()
     )
     (profile / "user.js").write_text("".join(lines))
     log_path = profile / "log"
     options = ["--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0"]
-    with log_path.open("w") as log:
-        process = await asyncio.create_subprocess_exec(
-            require("firefox-esr"), *options, stdout=log, stderr=log
-        )
 
     async def address():
         return re.search(r"BiDi listening on (\S+)\n", log_path.read_text())
 
+    with log_path.open("w") as log:
+        async with _running("firefox-esr", *options, env=env, stdout=log, stderr=log):
+            url = (await eventually(address, "Firefox starts"))[1]
+            async with connect(f"{url}/session", proxy=None) as socket:
+                yield Page(socket)
+
+
+@asynccontextmanager
+async def sound_card(folder):
+    """Firefox runs no audio without one. Yields the environment that leads to it.
+
+    The speaker is the sink `speaker`, and what is played to the sink `room` reaches the microphone.
+    """
+    socket = folder / "sound.sock"
+    env = os.environ | {
+        "HOME": str(folder),
+        "XDG_RUNTIME_DIR": str(folder),
+        "PULSE_SERVER": f"unix:{socket}",
+        "PULSE_SINK": "speaker",
+    }
+    modules = [
+        "module-null-sink sink_name=speaker norewinds=1",
+        "module-null-sink sink_name=room norewinds=1",
+        "module-remap-source source_name=microphone master=room.monitor",
+        f"module-native-protocol-unix socket={socket} auth-anonymous=1",
+    ]
+    options = ["-n", "--exit-idle-time=-1", "--use-pid-file=no", "--realtime=no"]
+    async with _running("pulseaudio", *options, *(f"--load={m}" for m in modules), env=env):
+        await eventually(lambda: asyncio.to_thread(socket.exists), "PulseAudio starts")
+        yield env
+
+
+@asynccontextmanager
+async def _running(program, *args, **options):
+    process = await asyncio.create_subprocess_exec(require(program), *args, **options)
     try:
-        url = (await eventually(address, "Firefox starts"))[1]
-        async with connect(f"{url}/session", proxy=None) as socket:
-            yield Page(socket)
+        yield
     finally:
         process.terminate()
         await process.wait()

@@ -8,9 +8,8 @@ const ROOM_RISE_DB_PER_MS = 0.003;
 const PEAK_FALL_DB_PER_MS = 0.003;
 /** Less than this is a click or a cough. */
 const MIN_SPEECH_MS = 120;
-/** Sound that starts sooner is talking over the user, and later is not an answer. */
+/** Sound that starts sooner is talking over the user. */
 const MIN_REPLY_MS = 100;
-const MAX_REPLY_MS = 15_000;
 
 export class ReplyTimer {
   #roomDb = AUDIBLE_DB - ABOVE_ROOM_DB;
@@ -40,6 +39,6 @@ export class ReplyTimer {
     const asked = this.#speechMs >= MIN_SPEECH_MS;
     const replyMs = nowMs - this.#speechEndMs;
     this.#speechMs = 0;
-    return asked && replyMs >= MIN_REPLY_MS && replyMs <= MAX_REPLY_MS ? replyMs : undefined;
+    return asked && replyMs >= MIN_REPLY_MS ? replyMs : undefined;
   }
 }

@@ -3,6 +3,8 @@ import { AntiphonError } from "./errors.js";
 import { keepConnected } from "./recovery.js";
 import { abortable, ignore, onAbort, succeedsWithin } from "./wait.js";
 import { dialWebSocket } from "./websocket.js";
+/** The share of the wait in which a browser must pair an address with the server's. */
+const PAIRING_SHARE = 0.1;
 export async function dialWebRtc(host, plan, { fallBack, fallbackAfterMs }) {
     const { api, signal } = host;
     const { secret, ordinary, instant } = plan;
@@ -20,7 +22,7 @@ export async function dialWebRtc(host, plan, { fallBack, fallbackAfterMs }) {
     (ticketUsed ? ordinary : instant)?.peer.close();
     if (!ticketUsed)
         await peer.start(host, (await abortable(created, signal)).transport);
-    if (fallBack && !(await succeedsWithin(peer.mediaAtMs, fallbackAfterMs, signal))) {
+    if (fallBack && !(await connectsWithin(peer, fallbackAfterMs, signal))) {
         // The peer goes on trying meanwhile. The server takes whichever reaches it first.
         try {
             const socket = await dialWebSocket(host, secret, host.sessionId);
@@ -45,6 +47,15 @@ export async function dialWebRtc(host, plan, { fallBack, fallbackAfterMs }) {
         peerConnection: peer.connection,
         send: (message) => peer.channel.send(message),
     };
+}
+async function connectsWithin(peer, timeoutMs, signal) {
+    if (await succeedsWithin(peer.mediaAtMs, timeoutMs * PAIRING_SHARE, signal))
+        return true;
+    // With no pair to try, there is nothing to wait for. Firefox has none for a server on loopback.
+    const { iceGatheringState, iceConnectionState } = peer.connection;
+    if (iceGatheringState === "complete" && iceConnectionState === "new")
+        return false;
+    return succeedsWithin(peer.mediaAtMs, timeoutMs * (1 - PAIRING_SHARE), signal);
 }
 /** Whether the session belongs to the ticket's peer. That peer may open before the reply comes. */
 function ticketWins(peer, created, patienceMs, signal) {
