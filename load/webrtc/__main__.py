@@ -83,6 +83,8 @@ async def run(name: str, bench: Bench) -> Record:
         return await MEASURES[name][0](bench)
     except (CallError, TimeoutError) as error:
         return {"error": str(error) or "it timed out"}
+    except ExceptionGroup as group:
+        return {"error": repr(group.exceptions[0])}
     finally:
         print(f"{name} took {time.monotonic() - started_s:.0f} s", file=sys.stderr)
 

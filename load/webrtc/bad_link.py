@@ -3,6 +3,7 @@
 import asyncio
 from statistics import mean
 
+from antiphon.api.cli.talk.connection import CallError
 from antiphon.api.media.webrtc.opus import has_fec
 from load.browser import chromium
 from load.conversation.scoring import word_errors
@@ -11,13 +12,13 @@ from load.network import Link
 from load.signals import Clip
 from load.webrtc import scoring
 from load.webrtc.bench import BAD, COMPOSED, LINKS, SERVERS, Bench, Row, joined
-from load.webrtc.page import LEAD_MS, Recording, page_call, site
+from load.webrtc.page import LEAD_MS, Recording, Site, page_call, site
 from load.webrtc.simulated import word_errors_row
 
 STALL_S = 20
 # For the echo to come back, and the buffers to find their depth.
 STALL_SETTLE_MS = 2000
-WORDS = 420
+WORDS = 400
 BRIEF_REPLIES = "You are a voice assistant. Answer in one word."
 
 
@@ -47,11 +48,9 @@ def stalls_rows(record: Record) -> list[Row]:
 
 
 async def words(bench: Bench) -> Record:
-    speech, _ = joined(bench.sentences(bench.count(WORDS)), gap_ms=700, lead_ms=LEAD_MS)
-    # Nothing here is timed, so the two calls share the machine.
-    async with asyncio.TaskGroup() as group:
-        calls = {name: group.create_task(_dictate(bench, speech, LINKS[name])) for name in LINKS}
-    return {name: call.result() for name, call in calls.items()}
+    speech, _ = joined(bench.sentences(bench.count(WORDS)), gap_ms=500, lead_ms=LEAD_MS)
+    async with site(bench, "antiphon", LINKS["clean"], COMPOSED) as at:
+        return {name: await _dictate(at, speech, link) for name, link in LINKS.items()}
 
 
 def words_rows(record: Record) -> list[Row]:
@@ -67,16 +66,17 @@ def words_rows(record: Record) -> list[Row]:
     ]
 
 
-async def _dictate(bench: Bench, speech: Clip, link: Link) -> Record:
+async def _dictate(at: Site, speech: Clip, link: Link) -> Record:
     async with (
-        site(bench, "antiphon", LINKS["clean"], COMPOSED) as at,
         chromium(speech) as browser,
         page_call(browser, at, BRIEF_REPLIES, transport="webrtc", packets=True) as call,
     ):
         await call.click()
         at.relay.up = at.relay.down = link
-        await asyncio.sleep(speech.speech.end_ms / 1000 + 3)
+        await call.played(speech.speech.end_ms + 3000)
     heard = "".join(event["delta"] for _, event in call.events("session.input_transcript.delta"))
+    if not heard:
+        raise CallError("the session heard no words")
     errors, count = word_errors(speech.text, heard)
     shares = {
         way: mean(has_fec(bytes.fromhex(packet)) for packet in packets)

@@ -16,7 +16,7 @@ from load.conversation.trials import Record
 from load.webrtc.bench import SERVERS, Bench, Row
 from load.webrtc.wire import PacketLine, browser_packets
 
-SESSIONS = (5, 15, 30)
+SESSIONS = (4, 8, 12)
 SETTLE_S = 1.5
 WINDOW_S = 8
 # Every session must get back this much of the speech that it sent.

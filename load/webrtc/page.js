@@ -152,6 +152,8 @@
       return result;
     },
 
+    playedMs: () => microphone.getAudioTracks()[0].stats.totalFramesDuration,
+
     async finish() {
       const { microphone, speaker } = recordings;
       const [sent, heard] = [microphone.slice(), speaker.slice()];

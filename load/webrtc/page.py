@@ -81,6 +81,12 @@ class PageCall:
         """Connects, and returns the times until `media_ms`, `data_ms` and the first `event_ms`."""
         return dict(await asyncio.wait_for(self._page.evaluate("bench.click()"), CONNECT_TIMEOUT_S))
 
+    async def played(self, length_ms: float) -> None:
+        """Waits until the microphone has played this much of its file."""
+        async with asyncio.timeout(2 * length_ms / 1000):
+            while (left_ms := length_ms - await self._page.evaluate("bench.playedMs()")) > 0:  # noqa: ASYNC110
+                await asyncio.sleep(left_ms / 1000)
+
     async def finish(self) -> None:
         self.recorded = json.loads(await self._page.evaluate("bench.finish()"))
 

@@ -1,9 +1,9 @@
 """Reply times of the composed model: by transport, on a bad link, and with api frozen."""
 
-import asyncio
 from contextlib import AbstractAsyncContextManager
 from statistics import median
 
+from antiphon.api.cli.talk.audio import FRAME_MS
 from antiphon.api.cli.talk.connection import CallError
 from load.browser import chromium
 from load.caller import LATE_MS, Caller
@@ -20,7 +20,7 @@ from load.webrtc.page import LEAD_MS, PageCall, Recording, Site, page_call, site
 from load.webrtc.scoring import find_ms
 from load.webrtc.wire import WireLine
 
-QUESTIONS = 10
+QUESTIONS = 8
 # A recording cannot wait for an answer to end.
 QUESTION_GAP_MS = 3500
 TRANSPORT_GOAL_MS = 60
@@ -104,24 +104,32 @@ async def _ask(at: Site, clips: list[Clip], transport: str, link: Link) -> list[
     ):
         await call.click()
         at.relay.up = at.relay.down = link
-        await asyncio.sleep((script.speech.end_ms + QUESTION_GAP_MS) / 1000)
+        await call.played(script.speech.end_ms + QUESTION_GAP_MS)
     microphone, speaker = (Recording(call.recorded[name]) for name in ("microphone", "speaker"))
     heard = [
         Span(speaker.page_ms(sound.start_ms), speaker.page_ms(sound.end_ms))
         for sound in sounds(speaker.track.between(0, speaker.length_ms))
     ]
-    return [
-        {"said": clip.text} | _reply(call, _end_ms(microphone, clip, span), heard)
-        for clip, span in zip(clips[1:], spans[1:], strict=True)
+    lag_ms = _lag_ms(microphone, clips, spans)
+    turns = []
+    for clip, span in zip(clips[1:], spans[1:], strict=True):
+        start_ms, end_ms = map(microphone.page_ms, span.shifted(lag_ms))
+        # On a starved machine the microphone falls behind, which spoils a timing.
+        slip_ms = end_ms - start_ms - span.length_ms
+        turns.append({"said": clip.text, "slip_ms": slip_ms} | _reply(call, end_ms, heard))
+    return turns
+
+
+def _lag_ms(microphone: Recording, clips: list[Clip], spans: list[Span]) -> float:
+    """How much later than in the script its sound is. Echo cancellation may mar some questions."""
+    found_ms = [
+        find_ms(clip.samples, microphone.track.between(start_ms - _SEARCH_MS, end_ms + _SEARCH_MS))
+        for clip, (start_ms, end_ms) in zip(clips, spans, strict=True)
     ]
-
-
-def _end_ms(microphone: Recording, clip: Clip, planned: Span) -> float:
-    """When a question's last sample left the microphone, on the page's clock."""
-    searched = Span(planned.start_ms - _SEARCH_MS, planned.end_ms + _SEARCH_MS)
-    if (found_ms := find_ms(clip.samples, microphone.track.between(*searched))) is None:
-        raise CallError(f"the microphone did not play {clip.text!r}")
-    return microphone.page_ms(searched.start_ms + found_ms + clip.speech.end_ms)
+    lags_ms = [ms - _SEARCH_MS for ms in found_ms if ms is not None]
+    if not lags_ms or max(lags_ms) - min(lags_ms) > FRAME_MS:
+        raise CallError(f"the microphone did not follow its script: lags of {lags_ms} ms")
+    return median(lags_ms)
 
 
 def _reply(call: PageCall, end_ms: float, heard: list[Span]) -> Record:

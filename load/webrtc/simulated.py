@@ -24,10 +24,11 @@ FRAME_S = FRAME_MS / 1000
 DRIFT_PPM = 200
 # A little jitter, as on any real link, keeps a slipping packet from crossing the tick just once.
 DRIFT_LINK = Link(jitter_ms=2)
-PROBE_FRAMES = 10
+# A shorter probe can match the wrong pitch period, or the wrong vowel.
+PROBE_FRAMES = 25
 PROBE_EVERY_FRAMES = 250
 LONGEST_DELAY_MS = 1000
-WORDS = 800
+WORDS = 600
 BAD_SEEDS = 3
 GOAL_POINTS = 3
 
