@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from playwright.async_api import Browser, async_playwright
 
-from antiphon.api.cli.talk.audio import RATE_HZ
+from antiphon.api.cli.talk.audio import RATE_HZ, read_audio
 from antiphon.inference.link.pcm import to_pcm
 from load.signals import Clip
 
@@ -43,9 +43,11 @@ class BrowserMissingError(Exception):
     pass
 
 
-def write_wav(path: Path, clip: Clip, lead_ms: float = 0) -> Path:
-    """Saves a clip after `lead_ms` of silence."""
-    samples = np.pad(clip.samples, (round(lead_ms * RATE_HZ / 1000), 0))
+def write_wav(path: Path, source: Path | Clip, lead_ms: float = 0) -> Path:
+    """Saves a recording after `lead_ms` of silence."""
+    samples = source.samples if isinstance(source, Clip) else read_audio(source)
+    # At a file's end Chromium repeats the last block for ever, which would be a buzz.
+    samples = np.pad(samples, (round(lead_ms * RATE_HZ / 1000), RATE_HZ // 2))
     with wave.open(str(path), "wb") as file:
         file.setparams((1, 2, RATE_HZ, 0, "NONE", ""))
         file.writeframes(to_pcm(samples))
@@ -65,8 +67,8 @@ async def chromium(
 ) -> AsyncIterator[Browser]:
     """Launches the `chromium` on PATH.
 
-    `microphone` is a WAV file, or a clip that follows `lead_ms` of silence. It plays once each time
-    that a page opens the microphone, and silence follows. Without one, the microphone beeps.
+    `microphone` is an audio file or a clip. It plays once, after `lead_ms`, each time that a page
+    opens the microphone, and silence follows. Without one, the microphone beeps.
     `sped` and `snap` turn on the field trials of WARP.
     """
     if not (program := shutil.which("chromium")):
@@ -83,10 +85,9 @@ async def chromium(
         "--use-fake-ui-for-media-stream" + ("" if allow_microphone else "=deny"),
     ]
     with tempfile.TemporaryDirectory(prefix="antiphon-browser-") as folder:
-        if isinstance(microphone, Clip):
-            microphone = write_wav(Path(folder, "microphone.wav"), microphone, lead_ms)
         if microphone:
-            flags.append(f"--use-file-for-fake-audio-capture={microphone}%noloop")
+            path = write_wav(Path(folder, "microphone.wav"), microphone, lead_ms)
+            flags.append(f"--use-file-for-fake-audio-capture={path}%noloop")
         async with (
             async_playwright() as playwright,
             await playwright.chromium.launch(executable_path=program, args=[*flags, *args]) as app,
