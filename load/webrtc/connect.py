@@ -18,7 +18,8 @@ from load.webrtc.page import Site, page_call, site
 TRIALS = 5
 STAGES = ("media_ms", "data_ms", "event_ms")
 # Later checks only repeat these.
-STUN_DATAGRAMS = 3
+STUN_DATAGRAMS = 2
+LOSSY_WAYS = ("instant", "warp")
 # "About 100 ms".
 LOSS_GOAL_MS = 150
 
@@ -78,7 +79,7 @@ def rows(record: Record) -> list[Row]:
 
 async def losses(bench: Bench) -> Record:
     record = {}
-    for name in ("stock", "instant", "warp"):
+    for name in LOSSY_WAYS:
         way = WAYS[name]
         async with site(bench, way.server, FAR) as at, chromium(**way.browser) as browser:
             clean = [await _trial(browser, at, way) for _ in range(bench.count(3))]
@@ -107,12 +108,12 @@ def losses_rows(record: Record) -> list[Row]:
     return [
         Row(
             f"Worst cost of losing one {sender} datagram: {WAYS[name].title}",
-            "" if WAYS[name].browser else cell("stock", direction),
+            "",
             cell(name, direction),
             "about 100 ms",
             max(worst_ms(name, direction).values()) <= LOSS_GOAL_MS,
         )
-        for name in ("instant", "warp")
+        for name in LOSSY_WAYS
         for sender, direction in (("server", "down"), ("client", "up"))
     ]
 
