@@ -37,7 +37,14 @@ def test_a_poorly_heard_word_takes_the_floor_only_if_it_claims_it():
 def test_the_start_of_a_murmur_is_not_yet_words():
     assert judge(heard("Inter"), False, []) == "unclear"
     assert judge(heard("that makes"), False, []) == "unclear"
+    assert judge(heard("that makes it"), False, []) == "unclear"
+    assert judge(heard("That's..."), True, []) == "mumble"
+    assert judge(heard("that makes it"), True, []) == "words"
     assert judge(heard("Tell"), False, []) == "words"
+
+
+def test_a_noise_that_is_still_going_on_is_not_words():
+    assert judge(heard("you", -1.6, no_speech=0.7), False, []) == "unclear"
 
 
 def test_patience_grows_as_the_turn_looks_less_finished():

@@ -1,8 +1,10 @@
 """The streaming rules, with a scripted recogniser: each frame's samples hold its word's number."""
 
+import dataclasses
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -32,7 +34,7 @@ def recognise(window, spell=lambda number: f"w{number}"):
 def listen(frames, delay_frames=2, recognise=recognise):
     """Returns the utterance, each word with when it was reported, and the longest window."""
     utterance, reported, reading, longest_ms = Utterance([sound(frames[0])], 0), [], None, 0
-    for index, number in enumerate([*frames[1:], *[0] * (30 + 3 * delay_frames)], 1):
+    for index, number in enumerate([*frames[1:], *[0] * (45 + 3 * delay_frames)], 1):
         utterance.add(sound(number))
         words = []
         if reading and index >= reading[0]:
@@ -90,13 +92,47 @@ def test_digits_that_join_a_reported_number_are_not_lost():
         number = HeardWord("".join(word.text for word in words), words[0].start, words[-1].end)
         return Heard([number], [], 0.0, -0.1, [])
 
-    _, reported, _ = listen(speech([(15, 30)] * 3), recognise=joining)
+    _, reported, _ = listen(speech([(15, 50)] * 3), recognise=joining)
     assert [word.text for _, word in reported] == ["1", "2", "3"]
 
 
 def test_a_blip_is_no_word():
     utterance, reported, _ = listen(speech([(2, 0)]))
     assert not reported and utterance.caller.verdict == "nothing"
+
+
+@pytest.mark.parametrize("pause_level, verdict", [(0.9, "nothing"), (0.3, "words")])
+def test_a_sound_that_goes_on_as_loud_through_the_pause_is_no_word(pause_level, verdict):
+    utterance = Utterance([sound(1)], 0)
+    for frame in [sound(1)] * 10 + [Sound(np.full(FRAME, pause_level, np.float32))] * 3:
+        utterance.add(frame)
+    window = utterance.next_window(busy=False, overlapping=False)
+    utterance.read(window, Heard([HeardWord("two", 0, 10)], [], 0.0, -0.1, []), [])
+    assert utterance.caller.verdict == verdict
+    assert len(utterance.flush(closing=True)) == (verdict == "words")
+
+
+@pytest.mark.parametrize("gap", [0, 30])
+def test_a_doubtful_word_waits_for_what_follows_to_correct_it(gap):
+    def doubting(window):
+        heard = recognise(window)
+        if window.end_ms < 2400 and len(heard.words) > 1:
+            heard.words[1] = dataclasses.replace(heard.words[1], text="wrong", logprob=-1.5)
+        return heard
+
+    _, reported, _ = listen(speech([(15, 0), (15, gap), *[(15, 0)] * 10]), recognise=doubting)
+    assert [word.text for _, word in reported] == [f"w{n}" for n in range(1, 13)]
+    assert reported[0][0] < 1800
+
+
+def test_first_words_over_a_reply_are_soon_read_again():
+    utterance, read_at_ms = Utterance([sound(1)], 0), []
+    for _ in range(60):
+        utterance.add(sound(1))
+        if window := utterance.next_window(busy=False, overlapping=True):
+            utterance.read(window, Heard([HeardWord("Stop", 0, 5)], [], 0.0, -0.1, []), [])
+            read_at_ms.append(window.end_ms)
+    assert read_at_ms == [200, 280, 360, 440, 520, 600, 1000]
 
 
 def test_the_window_is_bounded_even_if_no_two_passes_agree():

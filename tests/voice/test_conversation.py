@@ -7,11 +7,12 @@ import weakref
 
 import pytest
 
+from antiphon.inference.composed import cues
 from antiphon.inference.composed.cues import plain_words
 from antiphon.inference.engine import SetupError
 from antiphon.inference.link.entries import Seed
 from load.conversation.cases import LONG_REPLIES
-from load.conversation.scoring import word_errors
+from load.conversation.scoring import WORD_GAP_MS, word_errors
 from load.signals import NOISES, Clip, Span, gain, noise
 from load.voices import speak
 from tests.voice.simulation import Call
@@ -71,13 +72,14 @@ def test_a_caller_who_goes_on_gets_one_answer_to_the_whole_turn(dial):
     assert "Madrid" in call.reply()
 
 
-def test_a_quiet_caller_who_goes_on_is_not_taken_for_echo(dial):
+@pytest.mark.parametrize("gain_db", [-9, -18])
+def test_a_quiet_caller_who_goes_on_is_not_taken_for_echo(dial, gain_db):
     call = dial()
     call.say(speak(FRANCE, "kristin"))
     call.await_sound()
     call.wait(300)
     clip = speak("And can you send me a map of it?", "kristin")
-    call.ask(dataclasses.replace(clip, samples=clip.samples * gain(-9)))
+    call.ask(dataclasses.replace(clip, samples=clip.samples * gain(gain_db)))
     assert word_errors(f"{FRANCE} {clip.text}", call.heard())[0] <= 1
 
 
@@ -94,6 +96,21 @@ def test_a_murmur_leaves_the_reply_whole(dial, murmur):
     call.reply()
     call.wait(2000)
     assert (call.said(), call.replies()) == (undisturbed, 1)
+
+
+@pytest.mark.parametrize(
+    "murmur, voice",
+    [("That makes sense.", "john"), ("Fair enough.", "kristin"), ("That's right.", "john")],
+)
+def test_a_murmur_that_starts_like_words_hardly_holds_the_reply(dial, murmur, voice):
+    call = dial(LONG_REPLIES)
+    into_story(call)
+    held = []
+    call.microphone.mix(call.now_ms * 24, speak(murmur, voice).samples)
+    for _ in range(75):
+        call.step()
+        held.append(call.session._floor._holding)
+    assert call.session._floor.speaking and sum(held) * 20 < WORD_GAP_MS
 
 
 def test_it_yields_and_remembers_only_what_it_said(dial):
@@ -158,6 +175,26 @@ def test_a_minute_of_noise_draws_no_words_and_no_reply(dial, kind):
     call.say(noise(kind, 60))
     call.wait(2000)
     assert not call.notes and not call.sounds()
+
+
+@pytest.mark.parametrize("db", [-25, -35])
+def test_the_onset_of_a_hum_is_no_word_however_it_is_heard(dial, monkeypatch, db):
+    monkeypatch.setattr(cues, "_NO_SPEECH", 1.0)  # As when the recogniser is fooled too.
+    for seed in range(4):
+        call = dial()
+        call.microphone.mix(call.now_ms * 24 + 373 * seed, noise("hum", 3, db, seed).samples)
+        call.wait(2500)
+        assert not call.notes
+
+
+@pytest.mark.parametrize("answer", ["Yes.", "No.", "Two.", "I."])
+def test_a_one_word_answer_is_heard_over_a_hum(dial, answer):
+    call = dial()
+    call.microphone.mix(call.now_ms * 24, noise("hum", 8).samples)
+    call.wait(2500)
+    call.say(speak(answer, "kristin"))
+    call.await_sound()
+    assert len(call.words("user")) == 1
 
 
 def test_seeded_history_is_known_but_opens_nothing(dial):

@@ -46,14 +46,18 @@ def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
     words = plain_words(" ".join(word.text for word in heard.words))
     if not words or _is_within(words, plain_words(" ".join(just_said))):
         return "nothing" if paused else "unclear"
-    if paused and heard.no_speech > _NO_SPEECH and heard.mean_logprob < _UNSURE_LOGPROB:
-        return "nothing"
+    if heard.no_speech > _NO_SPEECH and heard.mean_logprob < _UNSURE_LOGPROB:
+        return "nothing" if paused else "unclear"
     if not (rest := _after_murmurs(words)):
         return "murmur"
-    if len(rest) > 2 or any(map(_CLAIMS.fullmatch, rest)):
+    if any(map(_CLAIMS.fullmatch, rest)):
         return "words"
+    if len(rest) > 2:
+        # Half a word is often taken for another: "that makes it", for "that makes sense".
+        return "unclear" if not paused and _begins_murmur(rest[:-1]) else "words"
     if paused:
-        return "words" if heard.mean_logprob > _CLEAR_LOGPROB else "mumble"
+        clear = heard.mean_logprob > _CLEAR_LOGPROB and not _begins_murmur(rest)
+        return "words" if clear else "mumble"
     opens_murmur = sum(chance for text, chance in heard.openings if _may_open_murmur(text))
     begun = any(" ".join(phrase).startswith(" ".join(rest)) for phrase in _PHRASES)
     if begun or (opens_murmur > _MURMUR_OPENING and len(words) <= 2):
@@ -66,6 +70,10 @@ def _after_murmurs(words: Sequence[str]) -> tuple[str, ...]:
     while length := max((len(p) for p in _PHRASES if rest[: len(p)] == p), default=0):
         rest = rest[length:]
     return rest
+
+
+def _begins_murmur(words: tuple[str, ...]) -> bool:
+    return any(phrase[: len(words)] == words for phrase in _PHRASES)
 
 
 def _may_open_murmur(token: str) -> bool:

@@ -24,6 +24,7 @@ _EDGES = [hz * len(_WINDOW) // SAMPLE_RATE_HZ for hz in _EDGES_HZ]
 _SILENT_DB = -120.0
 # Until a delay has been tried, assume this much echo at it.
 _ASSUMED_DB = -24.0
+_TRIAL_FRAMES = 2 * _DELAYS
 _WEAKEST_DB = -60.0
 _RISE_DB, _QUICK_SHARE = 0.5, 0.4
 # Output this far under its band's recent peak is too faint to learn from.
@@ -42,6 +43,8 @@ _NEW_ECHO_FRAMES, _ECHO_GONE_FRAMES = 10, 200
 class Source(Enum):
     ROOM = auto()
     ECHO = auto()
+    # Faint enough to be an echo, on a line too new to say whether it has one.
+    ASSUMED_ECHO = auto()
     # An echo louder than was known, so the frames just before it were taken for the caller's.
     NEW_ECHO = auto()
 
@@ -73,12 +76,13 @@ class EchoGuard:
         self._coupling_db = np.full((_DELAYS, bands), _ASSUMED_DB, np.float32)
         self._phase_shifts = np.zeros((_DELAYS, bins), np.complex64)
         self._echo_db = np.full(bands, _SILENT_DB, np.float32)
-        self._audible_frames = 0
+        self._audible_frames = self._played_frames = 0
         self._caller_frames = 0
         self._in_phase_frames = self._out_of_phase_frames = 0
 
     def played(self, frame: Floats) -> None:
         self._output.push(frame)
+        self._played_frames += bool(frame.any())
         self._audible_frames = 2 * _DELAYS if frame.any() else max(0, self._audible_frames - 1)
         if self._audible_frames:
             self._played_db[1:] = self._played_db[:-1]
@@ -106,7 +110,10 @@ class EchoGuard:
         if unexplained:
             trusted = talking and self.delay_ms is None
             self._caller_frames = _CLEAN_HANGOVER_FRAMES if trusted else _HANGOVER_FRAMES
-        return Source.ROOM if self._caller_frames else Source.ECHO
+        if self._caller_frames:
+            return Source.ROOM
+        untried = self.delay_ms is None and self._played_frames < _TRIAL_FRAMES
+        return Source.ASSUMED_ECHO if untried else Source.ECHO
 
     def _newly_in_phase(self, phases: NDArray[np.complex64]) -> NDArray[np.bool]:
         """For each delay, whether this frame has the phase shift that recent frames shared."""

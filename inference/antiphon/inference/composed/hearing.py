@@ -26,13 +26,15 @@ class Sound:
     """One frame at the recogniser's rate, with our own echo taken out.
 
     A voiced frame is `strong` unless it is the fading end of a syllable. `new_echo` says that the
-    voice in the last few frames was ours after all.
+    voice in the last few frames was ours after all. A `doubtful` sound is left in but not judged:
+    it may be our echo, or a quiet caller.
     """
 
     audio: Floats
     voiced: bool = False
     strong: bool = False
     new_echo: bool = False
+    doubtful: bool = False
 
 
 class Hearing:
@@ -58,16 +60,18 @@ class Hearing:
         audio = from_pcm(self._resample(pcm))
         heard_db = level_db(audio - audio.mean())
         source = self._guard.hear(from_pcm(pcm), self._speech)
-        if echo := source is not Source.ROOM:
-            audio = np.zeros_like(audio)
-        if (chance := self._detector.hear(audio)) is not None:
+        echo = source is not Source.ROOM
+        judged = np.zeros_like(audio) if echo else audio
+        if (chance := self._detector.hear(judged)) is not None:
             self._speech = chance > (_SPEECH_ENDS if self._speech else _SPEECH_STARTS)
         self._peak_db -= _PEAK_DECAY_DB
+        noise_db = sorted(self._unvoiced_db)[len(self._unvoiced_db) // 4]
         if echo or not self._speech:
             self._unvoiced_db.append(heard_db)
-            return Sound(audio, new_echo=source is Source.NEW_ECHO)
+            if source is Source.ASSUMED_ECHO:
+                return Sound(audio, doubtful=heard_db > noise_db + _ABOVE_NOISE_DB)
+            return Sound(judged, new_echo=source is Source.NEW_ECHO)
         self._peak_db = max(self._peak_db, heard_db)
-        noise_db = sorted(self._unvoiced_db)[len(self._unvoiced_db) // 4]
         quiet_db = max(noise_db + _ABOVE_NOISE_DB, self._peak_db - _BELOW_PEAK_DB, _FAINTEST_DBFS)
         voiced = heard_db > quiet_db
         return Sound(audio, voiced, voiced and heard_db > self._peak_db - _FADED_DB)

@@ -6,11 +6,13 @@ from collections.abc import Sequence
 from antiphon.inference.composed.compute import Compute, Job
 from antiphon.inference.composed.hearing import Hearing, Sound
 from antiphon.inference.composed.models.whisper import Heard, Whisper
-from antiphon.inference.composed.utterance import Utterance, Window
+from antiphon.inference.composed.utterance import PAUSE_MS, Utterance, Window
 from antiphon.inference.link.entries import Word
 
 # Soft first sounds come before the detector is sure of a voice.
 _LEAD_IN_FRAMES = 20
+# A quiet caller who talks over the first reply is noticed later still.
+_LONGEST_LEAD_IN_FRAMES = 75
 # The echo guard takes less than this to know a new echo.
 _NEW_ECHO_MS = 500
 # A pass that a reply or an interruption waits for goes before a draft, which it may overturn.
@@ -23,20 +25,29 @@ class Listener:
         self.utterance: Utterance | None = None
         self._whisper, self._compute = whisper, compute
         self._state = whisper.new_state()
-        self._lead_in = deque[Sound](maxlen=_LEAD_IN_FRAMES)
+        self._lead_in = deque[Sound](maxlen=_LONGEST_LEAD_IN_FRAMES)
         self._reading: tuple[Window, Job[Heard]] | None = None
 
     def hear(self, pcm: bytes, now_ms: int, overlapping: bool, said: Sequence[str]) -> list[Word]:
         """`said` holds our own words that could be coming back in the open utterance."""
         sound = self.hearing.hear(pcm)
-        if sound.new_echo and self.utterance and now_ms - self.utterance.started_ms < _NEW_ECHO_MS:
-            self.close_utterance()
+        if sound.new_echo:
+            self._lead_in.clear()
+            if self.utterance and now_ms - self.utterance.started_ms < _NEW_ECHO_MS:
+                self.close_utterance()
         if self.utterance:
             self.utterance.add(sound)
+            # If a reply closes the turn here, the soft start of the next word may be in this pause.
+            if self.utterance.caller.quiet_ms > PAUSE_MS:
+                self._lead_in.append(sound)
+            else:
+                self._lead_in.clear()
         else:
             self._lead_in.append(sound)
             if not sound.voiced:
                 return []
+            while len(self._lead_in) > _LEAD_IN_FRAMES and not self._lead_in[0].doubtful:
+                self._lead_in.popleft()
             self.utterance = Utterance(self._lead_in, now_ms)
             self._lead_in.clear()
         words = []

@@ -20,6 +20,7 @@ from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.whisper import Heard
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Word
+from antiphon.inference.link.pcm import level_db
 
 PAUSE_MS = 60
 _SHORTEST_WORD_MS = 80
@@ -27,10 +28,16 @@ _REREAD_MS = 400
 # Any fading syllable may be the turn's last, and reading it at once gives the draft a head start.
 _FADE_MS, _FADE_REREAD_MS = 40, 120
 _FIRST_OVERLAP_READ_MS, _OVERLAP_REREAD_MS = 200, 80
+# The start of a murmur can pass for words, and the reply is held until another pass says not.
+_PROVEN_WORDS_MS = 600
 # A last word is heard better with some silence after it, so a longer pause is read once more.
 _LONG_PAUSE_MS = 320
 # The end of a window is heard without what follows, and is often wrong.
 _UNCERTAIN_END_MS = 700
+# A report is final, so a doubtful word waits for more of what follows, or for a longer pause.
+_DOUBTFUL_LOGPROB, _DOUBTFUL_END_MS, _FINAL_PAUSE_MS = -0.4, 2400, 800
+# A voice is louder than the pause after it, by at least this.
+_VOICE_CONTRAST_DB = 4
 # A pass costs time in step with its window, so words leave a window longer than this.
 _LONG_WINDOW_MS, _KEPT_MS = 7000, 2500
 LONGEST_WINDOW_MS = 20_000
@@ -107,7 +114,8 @@ class Utterance:
             faded_ms = self._strong_until_ms + _FADE_MS
             fading = self._asked_until_ms < faded_ms <= self._end_ms
             every_ms = _FADE_REREAD_MS if fading else _REREAD_MS
-            if overlapping and self._verdict != "words":
+            proven = self._asked_until_ms - self.started_ms >= _PROVEN_WORDS_MS
+            if overlapping and not (self._verdict == "words" and proven):
                 first = self._asked_until_ms == self.started_ms
                 every_ms = _FIRST_OVERLAP_READ_MS if first else _OVERLAP_REREAD_MS
             due = not busy and self._end_ms - self._asked_until_ms >= every_ms
@@ -122,7 +130,7 @@ class Utterance:
     def read(self, window: Window, heard: Heard, just_said: Sequence[str]) -> list[Word]:
         """Takes in a pass, and returns the words that it made certain."""
         verdict = judge(heard, window.paused, just_said)
-        if window.paused and self._voiced_ms < _SHORTEST_WORD_MS:
+        if window.paused and (self._voiced_ms < _SHORTEST_WORD_MS or self._is_steady(window)):
             verdict = "nothing"  # The detector can take the start of a noise for a voice.
         self._verdict = "words" if self._earlier else verdict
         words = (
@@ -143,7 +151,12 @@ class Utterance:
             self._settled_until_ms = window.end_ms
         if self._verdict != "words":
             return []
-        sure = sum(w.end_ms <= window.end_ms - _UNCERTAIN_END_MS for w in words[: self._agreed])
+        sure = 0
+        for word, source in zip(words[: self._agreed], heard.words, strict=False):
+            wait_ms = _DOUBTFUL_END_MS if source.logprob < _DOUBTFUL_LOGPROB else _UNCERTAIN_END_MS
+            if word.end_ms + wait_ms > window.end_ms:
+                break
+            sure += 1
         certain = self._report(sure)
         if not self.caller.settled and window.end_ms - window.start_ms > _LONG_WINDOW_MS:
             self._shorten(sure, window.end_ms)
@@ -151,9 +164,18 @@ class Utterance:
 
     def flush(self, closing: bool) -> list[Word]:
         """The remaining words, if the utterance is `closing` or has paused for long enough."""
-        if closing or self._settled_until_ms >= self.voiced_until_ms + _LONG_PAUSE_MS:
+        reread = self._settled_until_ms >= self.voiced_until_ms + _LONG_PAUSE_MS
+        if closing or (reread and self.caller.quiet_ms >= _FINAL_PAUSE_MS):
             return self._report(len(self._latest))
         return []
+
+    def _is_steady(self, window: Window) -> bool:
+        """Whether the sound taken for a voice went on as loud through the pause, as a hum does."""
+        sounds = self._sounds[: (window.end_ms - self._start_ms) // FRAME_MS]
+        voice_db = [level_db(sound.audio) for sound in sounds if sound.voiced]
+        pause = itertools.takewhile(lambda sound: not sound.voiced, reversed(sounds))
+        pause_db = [level_db(sound.audio) for sound in pause]
+        return bool(voice_db and pause_db) and max(voice_db) - min(pause_db) < _VOICE_CONTRAST_DB
 
     def _timed(self, text: str, start: int, end: int) -> Word:
         """Attention gives silences to a neighbouring word, so trim each to its longest sound."""

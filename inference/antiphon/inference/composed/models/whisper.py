@@ -28,11 +28,15 @@ _PEAK, _FAINTEST_PEAK = 0.5, 0.05
 
 @dataclass(frozen=True, slots=True)
 class HeardWord:
-    """A word and the 20 ms positions that it covers in the window, end excluded."""
+    """A word and the 20 ms positions that it covers in the window, end excluded.
+
+    `logprob` is that of its least likely token.
+    """
 
     text: str
     start: int
     end: int
+    logprob: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,7 +113,7 @@ class Whisper:
             del state.tokens[len(self._prompt) + len(tokens) - 1 :]
             certain, guessed = tokens[-1:], continuation(tokens, guess, limit - len(tokens))
         tokens = [token for token in tokens if token != self._end]
-        words = self._words(tokens, np.array(attention[: len(tokens)]), positions)
+        words = self._words(tokens, logprobs, np.array(attention[: len(tokens)]), positions)
         return Heard(words, tokens, no_speech, float(np.mean(logprobs)), openings)
 
     def _openings(self, logits: Floats) -> list[tuple[str, float]]:
@@ -117,17 +121,22 @@ class Whisper:
         likeliest = np.argpartition(chances, -_OPENINGS)[-_OPENINGS:].tolist()
         return [(self._tokenizer.decode([token]), float(chances[token])) for token in likeliest]
 
-    def _words(self, tokens: list[int], attention: Floats, positions: int) -> list[HeardWord]:
+    def _words(
+        self, tokens: list[int], logprobs: list[float], attention: Floats, positions: int
+    ) -> list[HeardWord]:
         if not tokens:
             return []
         starts = [*_align(attention), positions]
         pieces = [self._tokenizer.decode([token]) for token in tokens]
         firsts = [i for i, piece in enumerate(pieces) if i == 0 or piece.startswith(" ")]
-        words = (
-            HeardWord("".join(self._tokenizer.decode(tokens[a:b]).split()), starts[a], starts[b])
-            for a, b in itertools.pairwise([*firsts, len(tokens)])
-        )
-        return [word for word in words if any(map(str.isalnum, word.text))]
+        words = []
+        for a, b in itertools.pairwise([*firsts, len(tokens)]):
+            text = "".join(self._tokenizer.decode(tokens[a:b]).split())
+            # Doubt about punctuation says nothing about the word.
+            spoken = [logprobs[i] for i in range(a, b) if any(map(str.isalnum, pieces[i]))]
+            if any(map(str.isalnum, text)):
+                words.append(HeardWord(text, starts[a], starts[b], float(min(spoken, default=0))))
+        return words
 
 
 def _loop_period(tokens: list[int]) -> int:
