@@ -192,3 +192,13 @@ def test_200_peers_that_vanish_at_each_stage_leave_nothing_behind(tmp_path):
             assert bool(stored(server, last[stage])["usage"]["seconds"]) == (stage == "connected")
         assert_echoes(stack.enter_context(RawPeer(server)).start().connect())
         assert "Traceback" not in server.output()
+
+
+def test_calls_enough_for_reading_in_batches_all_work_and_a_ticket_still_gets_in(tmp_path):
+    with running_server(tmp_path, "--models", "echo") as server, ExitStack() as stack:
+        peers = [stack.enter_context(RawPeer(server)).start().connect() for _ in range(4)]
+        for peer in peers:
+            assert_echoes(peer)
+        late = stack.enter_context(RawPeer(server))
+        late.ticket(raw.make_secret(server))
+        assert_echoes(late.connect())

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from antiphon.api.media.input_buffer import FRAME_S
 from antiphon.api.media.lateness import HYSTERESIS_S, Lateness
-from antiphon.api.media.levels import PauseDetector
+from antiphon.api.media.levels import PauseDetector, rms
 from antiphon.api.media.webrtc import opus
 from antiphon.api.media.webrtc.stretch import WINDOW_BYTES, Sustain, shorten
 from antiphon.inference.link.audio import FRAME_BYTES, FRAME_SAMPLES, SAMPLE_RATE_HZ, SILENCE
@@ -22,6 +22,8 @@ MAX_BACKLOG_S, MAX_PACKETS = 10, 1_024
 _JUMP_AHEAD_S, _JUMP_BACK_S = 1, 3
 # Bounds the decoding in one tick.
 _MOST_CUT_FRAMES = 8
+# As a share of the level before the loss.
+_FAINTEST_CONCEALMENT = 0.3
 
 
 def ticks_between(earlier: int, later: int) -> int:
@@ -125,8 +127,7 @@ class JitterBuffer:
             ):
                 self._decode(now_s)
             else:
-                self._sustain = self._sustain or Sustain(self._past + self._ready)
-                self._ready += self._sustain.more(lacking // 2)
+                self._draw_out(lacking // 2)
 
     def _catch_up(self, now_s: float) -> None:
         for _ in range(_MOST_CUT_FRAMES):
@@ -149,26 +150,36 @@ class JitterBuffer:
         return spare
 
     def _decode(self, now_s: float) -> None:
-        """Adds the first packet's audio, or a frame of what is missing before it."""
+        """Adds the first packet's audio, or deals with some of what is missing before it."""
         assert self._next is not None
-        first = self._packets[0]
-        if gap := self._gap_samples():
-            recoverable = first.samples if opus.has_fec(first.payload) else 0
-            # Made-up sound is worth no delay.
-            late_frames = int((self._overdue_s(now_s) - HYSTERESIS_S) / FRAME_S)
-            if (skipped := min(late_frames * FRAME_SAMPLES, gap - recoverable)) > 0:
-                self._decoder.conceal(min(skipped, FRAME_SAMPLES))
-                self._next += skipped
-                gap -= skipped
-            if gap > recoverable:
-                pcm = self._decoder.conceal(min(gap - recoverable, FRAME_SAMPLES))
-            elif gap:
-                pcm = self._decoder.recover(first.payload, gap)
-        if gap:
-            self._next += len(pcm) // 2
-        else:
-            pcm = self._decoder.decode(self._packets.pop(0).payload)
+        first, gap = self._packets[0], self._gap_samples()
+        if not gap:
+            self._add(self._decoder.decode(self._packets.pop(0).payload))
             self._next = first.place + first.samples
+            return
+        lost = gap - (first.samples if opus.has_fec(first.payload) else 0)
+        late_frames = int((self._overdue_s(now_s) - HYSTERESIS_S) / FRAME_S)
+        if lost <= 0:
+            self._add(self._decoder.recover(first.payload, samples := gap))
+        elif late_frames > 0:
+            # Made-up sound is worth no delay.
+            samples = min(lost, late_frames * FRAME_SAMPLES)
+        elif pcm := self._conceal(samples := min(lost, FRAME_SAMPLES)):
+            self._add(pcm)
+        else:
+            self._draw_out(samples)
+        self._next += samples
+
+    def _conceal(self, samples: int) -> bytes:
+        # SILK drops a sound that its encoder took for noise at once, and fades the next frame in.
+        level = rms((self._past + self._ready)[-FRAME_BYTES:])
+        return self._decoder.conceal_unless_faint(samples, level * _FAINTEST_CONCEALMENT)
+
+    def _draw_out(self, samples: int) -> None:
+        self._sustain = self._sustain or Sustain(self._past + self._ready)
+        self._ready += self._sustain.more(samples)
+
+    def _add(self, pcm: bytes) -> None:
         if self._sustain:
             pcm, self._sustain = self._sustain.lead_into(pcm), None
         self._ready += pcm

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import av.codec.codec
 
+from antiphon.api.media.levels import rms
 from antiphon.inference.link.audio import FRAME_SAMPLES, SAMPLE_RATE_HZ, SILENCE
 
 # Opus counts time in steps of 2.5 ms, and a packet holds at most 120 ms.
@@ -103,6 +104,15 @@ class Decoder:
 
     def conceal(self, samples: int) -> bytes:
         return self._run(b"", samples, 0) or bytes(2 * samples)
+
+    def conceal_unless_faint(self, samples: int, least_rms: float) -> bytes:
+        """No bytes, and no trace in the decoder, if the made-up sound would end fainter."""
+        before = self._state.raw
+        pcm = self.conceal(samples)
+        if rms(pcm[-4 * STEP_SAMPLES :]) >= least_rms:
+            return pcm
+        self._state.raw = before
+        return b""
 
     def _run(self, payload: bytes, samples: int, fec: int) -> bytes:
         room = min(samples, _MOST_SAMPLES)

@@ -49,7 +49,7 @@ for _code, _name in (0xC070, SPED_DATA), (0xC071, SPED_ACKS):
     stun.ATTRIBUTES_BY_TYPE[_code] = stun.ATTRIBUTES_BY_NAME[_name] = _entry
 
 # aiortc waits 3 s for its first retransmission, and never under 1 s.
-_HANDSHAKE_RTO_S, _FIRST_DATA_RTO_S, _LONGEST_RTO_S = 0.1, 0.4, 3
+_FIRST_RTO_S, _LONGEST_RTO_S = 0.1, 3
 # A peer may hold an acknowledgement back for 200 ms.
 _DELAYED_ACK_S = 0.22
 
@@ -114,7 +114,7 @@ class Association(RTCSctpTransport):
         self._local_verification_tag = tag
         self._local_tsn = self._reconfig_request_seq = first_tsn
         self._last_sacked_tsn = self._advanced_peer_ack_tsn = sctp.tsn_minus_one(first_tsn)
-        self._rto = _FIRST_DATA_RTO_S
+        self._rto = _FIRST_RTO_S
 
     @property
     def all_acknowledged(self) -> bool:
@@ -148,18 +148,13 @@ class Association(RTCSctpTransport):
             await super()._data_channel_receive(stream_id, pp_id, data)
 
     @override
-    def _t1_start(self, chunk: sctp.Chunk) -> None:
-        self._rto = _HANDSHAKE_RTO_S
-        super()._t1_start(chunk)
-
-    @override
     def _t1_expired(self) -> None:
         self._rto = min(2 * self._rto, _LONGEST_RTO_S)
         super()._t1_expired()
 
     @override
     def _t1_cancel(self) -> None:
-        self._rto = _FIRST_DATA_RTO_S
+        self._rto = _FIRST_RTO_S
         super()._t1_cancel()
 
     @override

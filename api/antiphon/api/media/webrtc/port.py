@@ -4,11 +4,14 @@ import asyncio
 import logging
 import secrets
 import socket
+import struct
+import sys
 import time
 from collections import deque
 from collections.abc import Callable
 
 from antiphon.api.media.call import Call
+from antiphon.api.media.input_buffer import FRAME_S
 from antiphon.api.media.webrtc.dtls import make_context
 from antiphon.api.media.webrtc.ice import Address, read_check
 from antiphon.api.media.webrtc.peer import Peer
@@ -22,9 +25,16 @@ log = logging.getLogger(__name__)
 _DATAGRAM_BYTES = 2_048
 # Under a flood, the tick still gets its turn.
 _LONGEST_READ_S = 0.004
+_LONGEST_WAIT_S = 1
 _MOST_ADDRESSES = 16
 _RECEIVE_BUFFER_BYTES = 2 << 20
 _SHORTEST_DATAGRAM_BYTES = 12
+# Waking for a packet costs more than handling it. From this many calls on, and while none is
+# connecting, the port is read twice a tick, and the kernel says when each packet came.
+_BATCH_FROM_CALLS = 3
+_SO_TIMESTAMP = 0x400 if sys.platform == "darwin" else 29
+_TIMEVAL = struct.Struct("qi")
+_TIMEVAL_SPACE = socket.CMSG_SPACE(16)
 
 
 class Port:
@@ -45,7 +55,10 @@ class Port:
         self._spent_until_s: dict[str, float] = {}
         udp.setblocking(False)
         udp.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _RECEIVE_BUFFER_BYTES)
-        asyncio.get_running_loop().add_reader(udp, lambda: self.read(time.monotonic()))
+        udp.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+        self._loop = asyncio.get_running_loop()
+        self._batching = True
+        self._set_batching(False)
 
     def is_spent(self, peer_id: str) -> bool:
         peer = self.peers.get(peer_id)
@@ -54,14 +67,20 @@ class Port:
     def join(self, peer_id: str, call: Call, terms: Terms) -> None:
         (self.peers.get(peer_id) or self._add(peer_id, time.monotonic())).join(call, terms)
 
-    def read(self, now_s: float) -> None:
-        while time.monotonic() - now_s < _LONGEST_READ_S:
+    def read(self, now_s: float | None = None) -> None:
+        started_s, unix_s = time.monotonic(), time.time()
+        now_s = now_s or started_s
+        while time.monotonic() - started_s < _LONGEST_READ_S:
             try:
-                datagram, source = self._udp.recvfrom(_DATAGRAM_BYTES)
+                datagram, stamps, _, source = self._udp.recvmsg(_DATAGRAM_BYTES, _TIMEVAL_SPACE)
             except OSError:
                 return
             if len(datagram) >= _SHORTEST_DATAGRAM_BYTES:
-                self._route(datagram, source, now_s)
+                seconds, microseconds = _TIMEVAL.unpack_from(stamps[0][2])
+                # The bounds allow for a step of the wall clock.
+                waited_s = min(max(0, unix_s - seconds - microseconds / 1e6), _LONGEST_WAIT_S)
+                self._route(datagram, source, now_s - waited_s)
+        self._set_batching(False)
 
     def after_tick(self, now_s: float) -> None:
         for peer_id, peer in list(self.peers.items()):
@@ -72,6 +91,18 @@ class Port:
                 _fail(peer)
             if peer.finished:
                 self._remove(peer_id, now_s)
+        calls = sum(peer.audio is not None for peer in self.peers.values())
+        self._set_batching(_BATCH_FROM_CALLS <= calls == len(self.peers))
+        if self._batching:
+            self._loop.call_later(FRAME_S / 2, self.read)
+
+    def _set_batching(self, batching: bool) -> None:
+        if batching != self._batching:
+            self._batching = batching
+            if batching:
+                self._loop.remove_reader(self._udp)
+            else:
+                self._loop.add_reader(self._udp, self.read)
 
     def _route(self, datagram: bytes, source: Address, now_s: float) -> None:
         """The first byte tells the protocols apart, as RFC 7983 has it."""
@@ -104,6 +135,7 @@ class Port:
         if time.time() >= ticket_expires_at or self.is_spent(peer_id) or not self._accepting():
             return None
         peer = self._add(peer_id, now_s)
+        self._set_batching(False)
         self._on_ticket()
         return peer
 
