@@ -5,6 +5,7 @@ meanwhile. Once a later one is here, it is rebuilt from that one's FEC, or conce
 built up is won back by cutting pauses, and in speech by cutting pitch periods.
 """
 
+import math
 from bisect import bisect_left
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ MAX_BACKLOG_S, MAX_PACKETS = 10, 1_024
 _JUMP_AHEAD_S, _JUMP_BACK_S = 1, 3
 # Bounds the decoding in one tick.
 _MOST_CUT_FRAMES = 8
+# While packets keep going missing, a cut would soon be undone, and each change harms the sound.
+_CALM_S = 2
 # As a share of the level before the loss.
 _FAINTEST_CONCEALMENT = 0.3
 
@@ -54,6 +57,7 @@ class JitterBuffer:
         self._sustain: Sustain | None = None
         self._just_shortened = False
         self._popped_s = 0.0
+        self._missed_s = -math.inf
 
     @property
     def delay_s(self) -> float:
@@ -89,11 +93,10 @@ class JitterBuffer:
                 return b""
             self._next = self._packets[0].place
         self._fill(now_s)
-        if self._pauses.in_pause and (odd := len(self._ready) % FRAME_BYTES):
-            # Stretching left part of a frame, which is only delay.
-            self._cut_pause(odd)
         if self._is_behind(now_s):
             self._catch_up(now_s)
+        elif odd_bytes := len(self._ready) % FRAME_BYTES:
+            self._trim(odd_bytes, now_s)
         frame, self._ready = self._ready[:FRAME_BYTES], self._ready[FRAME_BYTES:]
         self._past = self._past[FRAME_BYTES:] + frame
         self._pauses.follow(frame)
@@ -144,6 +147,11 @@ class JitterBuffer:
             if not self._is_behind(now_s):
                 return
 
+    def _trim(self, odd_bytes: int, now_s: float) -> None:
+        """Stretching leaves part of a frame, which is only delay."""
+        if not self._cut_pause(odd_bytes) and now_s - self._missed_s > _CALM_S:
+            self._ready = shorten(self._ready, odd_bytes)
+
     def _cut_pause(self, count_bytes: int) -> bool:
         if spare := self._pauses.is_spare(self._ready[:count_bytes]):
             self._ready = self._ready[count_bytes:]
@@ -157,6 +165,7 @@ class JitterBuffer:
             self._add(self._decoder.decode(self._packets.pop(0).payload))
             self._next = first.place + first.samples
             return
+        self._missed_s = now_s
         lost = gap - (first.samples if opus.has_fec(first.payload) else 0)
         late_frames = int((self._overdue_s(now_s) - HYSTERESIS_S) / FRAME_S)
         if lost <= 0:
@@ -176,6 +185,7 @@ class JitterBuffer:
         return self._decoder.conceal_unless_faint(samples, level * _FAINTEST_CONCEALMENT)
 
     def _draw_out(self, samples: int) -> None:
+        self._missed_s = self._popped_s
         self._sustain = self._sustain or Sustain(self._past + self._ready)
         self._ready += self._sustain.more(samples)
 

@@ -16,9 +16,11 @@ _SEAM = np.linspace(1, 0, FRAME_SAMPLES // 8, dtype=np.float32)
 _HELD_SAMPLES, _FADED_SAMPLES = 2 * FRAME_SAMPLES, 5 * FRAME_SAMPLES
 
 
-def shorten(pcm: bytes) -> bytes:
-    """Merges the first two periods of at least WINDOW_BYTES, if they are alike enough."""
-    window = from_pcm(pcm[:WINDOW_BYTES])
+def shorten(pcm: bytes, most_bytes: int = FRAME_BYTES) -> bytes:
+    """Merges its first two periods, if they are alike. It must be a frame longer than the cut."""
+    if most_bytes < 2 * _SHORTEST:
+        return pcm
+    window = from_pcm(pcm[: FRAME_BYTES + most_bytes])
     period, likeness = _period(window)
     if likeness < _ALIKE:
         return pcm
@@ -57,7 +59,7 @@ class Sustain:
 
 
 def _period(window: Samples) -> tuple[int, float]:
-    """The shift at which the window's first half best matches itself, and their correlation."""
+    """The shift at which the window's first frame best matches itself, and their correlation."""
     head, shifted = window[:_LONGEST], window[_SHORTEST:]
     sums = np.concat(([0], np.cumsum(shifted * shifted, dtype=np.float64)))
     energies = (sums[_LONGEST:] - sums[:-_LONGEST]) * (head @ head)
