@@ -178,8 +178,11 @@ def test_200_peers_that_vanish_at_each_stage_leave_nothing_behind(tmp_path):
         descriptors, last = media.num_fds(), {}
         for stage, reach in stages.items():
             for _ in range(200):
-                with RawPeer(server) as last[stage]:
-                    reach(last[stage])
+                last[stage] = peer = stack.enter_context(RawPeer(server))
+                reach(peer)
+                # The server still sends to the others, so their ports must not go to a new peer.
+                if stage not in ("hello", "connected"):
+                    peer.udp.close()
         assert connections(server) > 0
         deadline_s = time.monotonic() + 60
         while connections(server):
