@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,6 +15,7 @@ import pytest
 
 from antiphon.api.cli.talk.audio import resample
 from antiphon.inference.link.pcm import to_pcm
+from load.conversation.cases import SHORT_REPLIES
 from load.formats import FORMATS
 from load.rtc_peer import rtc_call
 from load.voices import speak
@@ -136,14 +138,15 @@ def test_it_installs_outside_the_checkout_and_talks(prepared, question_file, tmp
 
 def test_a_stock_aiortc_peer_wakes_it_and_is_remembered_after_standby(voice_server):
     config = {"model": MODEL, "wake_policy": {"type": "speech"}, "idle_timeout_s": 2}
-    clips = [speak(text, "kristin") for text in (QUESTION, "Which country did I ask about?")]
+    config["instructions"] = SHORT_REPLIES
+    clips = [speak(text, "kristin") for text in (QUESTION, "How many people live there?")]
 
     async def converse():
         async with rtc_call(voice_server.base_url, voice_server.key, config) as peer:
-            for count, (clip, answer) in enumerate(zip(clips, ["Paris", "France"], strict=True), 1):
+            for count, (clip, answer) in enumerate(zip(clips, ["Paris", "Paris|France"], strict=True), 1):
                 asked = await peer.say(clip, peer.now_ms + 500)
                 await peer.reply(asked.end_ms)
-                assert answer in peer.answered(asked.start_ms), peer.heard()
+                assert re.search(answer, peer.answered(asked.start_ms)), peer.heard()
                 assert await peer.wait_for(
                     lambda n=count: peer.events("session.paused")[n - 1 :], 20_000
                 )
