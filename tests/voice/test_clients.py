@@ -143,7 +143,9 @@ def test_a_stock_aiortc_peer_wakes_it_and_is_remembered_after_standby(voice_serv
 
     async def converse():
         async with rtc_call(voice_server.base_url, voice_server.key, config) as peer:
-            for count, (clip, answer) in enumerate(zip(clips, ["Paris", "Paris|France"], strict=True), 1):
+            for count, (clip, answer) in enumerate(
+                zip(clips, ["Paris", "Paris|France"], strict=True), 1
+            ):
                 asked = await peer.say(clip, peer.now_ms + 500)
                 await peer.reply(asked.end_ms)
                 assert re.search(answer, peer.answered(asked.start_ms)), peer.heard()
