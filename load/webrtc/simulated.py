@@ -9,6 +9,7 @@ from statistics import mean
 import numpy as np
 
 from antiphon.api.cli.talk.audio import FRAME_MS, RATE_HZ
+from antiphon.api.media.input_buffer import FRAME_S
 from antiphon.api.media.webrtc.jitter_buffer import JitterBuffer
 from antiphon.inference.link.audio import SILENCE
 from antiphon.inference.link.pcm import Samples, from_pcm
@@ -20,7 +21,6 @@ from load.webrtc.recognition import error_points, recognise
 from load.webrtc.scoring import find_ms
 from load.webrtc.wire import CODEC_DELAY_MS, RTP_FRAME, browser_packets
 
-FRAME_S = FRAME_MS / 1000
 DRIFT_PPM = 200
 # A little jitter, as on any real link, keeps a slipping packet from crossing the tick just once.
 DRIFT_LINK = Link(jitter_ms=2)

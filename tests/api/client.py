@@ -32,6 +32,12 @@ def rest(server, path, method="GET", key=None, headers=(), **body):
     return httpx.request(method, url, headers=headers, trust_env=False, timeout=PATIENCE_S, **body)
 
 
+def failure(response):
+    error = response.json()["error"]
+    assert error.keys() == {"type", "code", "message", "param"}
+    return response.status_code, error["code"]
+
+
 def stored(server, call):
     return rest(server, f"/v1/live/sessions/{call.id}").json()
 

@@ -6,7 +6,7 @@ from websockets.exceptions import InvalidStatus
 
 from antiphon.api.cli.local import local_server
 from tests.api import sockets
-from tests.api.client import calling, rest, sdk
+from tests.api.client import calling, failure, rest, sdk
 
 SESSIONS = "/v1/live/sessions"
 UNBUILT = [
@@ -17,12 +17,6 @@ UNBUILT = [
     ("GET", "/live_1/content", "Recordings"),
     ("GET", "/live_1/transcript", "transcripts"),
 ]
-
-
-def failure(response):
-    error = response.json()["error"]
-    assert error.keys() == {"type", "code", "message", "param"}
-    return response.status_code, error["code"]
 
 
 def test_health_needs_no_key(echo_server):

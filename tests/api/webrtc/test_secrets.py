@@ -7,13 +7,23 @@ import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
 from tests.api import sockets, wire
-from tests.api.client import calling, connected, eventually, rest, sdk, stored, wait_until_ready
+from tests.api.client import (
+    calling,
+    connected,
+    eventually,
+    failure,
+    rest,
+    sdk,
+    stored,
+    wait_until_ready,
+)
 from tests.api.processes import frozen, pid
 from tests.api.webrtc import raw
 from tests.api.webrtc.raw import SESSIONS, RawPeer, make_secret, received, transport
@@ -25,10 +35,6 @@ ELSEWHERE = {"Origin": "https://shop.example"}
 @pytest.fixture
 def server(echo_server):
     return echo_server
-
-
-def failure(response):
-    return response.status_code, response.json()["error"]["code"]
 
 
 def browser_socket(server, secret, query=""):
@@ -105,11 +111,9 @@ def test_a_secret_starts_one_session_with_its_own_settings_on_either_transport(s
         assert peer.post(secret).status_code == 201
     with pytest.raises(InvalidStatus, match="401"), sockets.websocket(server, key=secret):
         pass
-    assert secret.encode() not in b"".join(map(bytes_of, server.data_dir.glob("antiphon.db*")))
-
-
-def bytes_of(path):
-    return path.read_bytes()
+    assert secret.encode() not in b"".join(
+        map(Path.read_bytes, server.data_dir.glob("antiphon.db*"))
+    )
 
 
 def test_of_many_uses_at_once_one_succeeds(server):

@@ -8,7 +8,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from antiphon.api.fleet import control
 from antiphon.api.fleet.roster import Roster
-from antiphon.api.store.database import Database
+from antiphon.api.store.database import Database, first_line
 from antiphon.api.store.sessions import Owner, close_orphans, store_pages
 
 log = logging.getLogger(__name__)
@@ -69,7 +69,7 @@ class Follower:
             try:
                 await self._store()
             except SQLAlchemyError as error:
-                log.warning("Cannot store sessions yet: %s", str(error).partition("\n")[0])
+                log.warning("Cannot store sessions yet: %s", first_line(error))
 
     async def _store(self) -> None:
         if (report := await self.report()) is None:

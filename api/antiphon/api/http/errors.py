@@ -8,6 +8,7 @@ from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse
 
 from antiphon.api.protocol.errors import Code, ProtocolError, ServerError, excerpt
+from antiphon.api.store.database import first_line
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ async def error_response(connection: HTTPConnection, fault: Exception) -> JSONRe
             path = excerpt(connection.scope["path"])
             error = ProtocolError("not_found", f"There is no route '{path}'.")
         case SQLAlchemyError():
-            log.warning("The database failed: %s", str(fault).partition("\n")[0])
+            log.warning("The database failed: %s", first_line(fault))
             error = ServerError("server_unavailable", "The database failed. Try again shortly.")
         case _:
             error = ServerError("internal_error", "The server failed on this request.")

@@ -25,7 +25,7 @@ from antiphon.api.media.webrtc.negotiation import Offer
 from antiphon.api.media.webrtc.terms import Terms, new_peer_id
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.protocol.limits import MAX_TICKET_S
-from antiphon.api.store.database import Database
+from antiphon.api.store.database import Database, first_line
 from antiphon.api.store.tables import ClientSecret, SessionRow
 
 log = logging.getLogger(__name__)
@@ -150,7 +150,7 @@ class Signalling:
                 if secret := await self._db(client_secrets.find_by_ticket, ticket_id):
                     await self.redeem(secret, ticket_id)
         except SQLAlchemyError as error:
-            log.warning("Cannot check a ticket yet: %s", str(error).partition("\n")[0])
+            log.warning("Cannot check a ticket yet: %s", first_line(error))
         else:
             await follower.deny(ticket_id)
 

@@ -60,6 +60,8 @@ class Standby:
 
     def follow(self, frame: OutputFrame) -> None:
         """The engine's sounds and words count as activity."""
+        if self._idle_frames is None:
+            return
         if frame.notes or rms(frame.pcm) > 4 * _FAINT_RMS:
             self._stay_awake()
         for note in frame.notes:

@@ -26,6 +26,11 @@ class StoreError(Exception):
     """The database cannot be used. The message is one line, for the operator."""
 
 
+def first_line(error: Exception) -> str:
+    """SQLAlchemy puts the statement and a link on further lines."""
+    return str(error).partition("\n")[0]
+
+
 def open_database() -> Database:
     try:
         url = database_url() or URL.create("sqlite", database=str(private_file("antiphon.db")))
@@ -41,7 +46,7 @@ def open_database() -> Database:
             f"The database is newer than this program ({error}). Upgrade it."
         ) from None
     except (SQLAlchemyError, ImportError, OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = first_line(error)
         raise StoreError(
             f"Cannot open the database: {cause}. Check ANTIPHON_DATA_DIR and ANTIPHON_DATABASE_URL."
         ) from None

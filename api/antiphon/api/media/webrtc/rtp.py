@@ -143,18 +143,17 @@ class AudioLine:
         if compound[1] not in (rtp.RTCP_SR, rtp.RTCP_RR):
             return
         try:
-            packets = rtp.RtcpPacket.parse(compound[: 4 + 4 * int.from_bytes(compound[2:4])])
+            [packet] = rtp.RtcpPacket.parse(compound[: 4 + 4 * int.from_bytes(compound[2:4])])
         except ValueError:
             return
-        for packet in packets:
-            reception = self._reception
-            if isinstance(packet, rtp.RtcpSrPacket) and reception and reception.ssrc == packet.ssrc:
-                middle = packet.sender_info.ntp_timestamp >> 16 & 0xFFFF_FFFF
-                reception.sender_report = middle, now_s
-            if isinstance(packet, rtp.RtcpSrPacket | rtp.RtcpRrPacket):
-                for report in packet.reports:
-                    if report.ssrc == self._ssrc:
-                        self._follow_loss(100 * report.fraction_lost / 256)
+        assert isinstance(packet, rtp.RtcpSrPacket | rtp.RtcpRrPacket)
+        reception = self._reception
+        if isinstance(packet, rtp.RtcpSrPacket) and reception and reception.ssrc == packet.ssrc:
+            middle = packet.sender_info.ntp_timestamp >> 16 & 0xFFFF_FFFF
+            reception.sender_report = middle, now_s
+        for report in packet.reports:
+            if report.ssrc == self._ssrc:
+                self._follow_loss(100 * report.fraction_lost / 256)
 
     def _follow_loss(self, percent: float) -> None:
         self._loss_percent = max(percent, self._loss_percent * _LOSS_MEMORY)
