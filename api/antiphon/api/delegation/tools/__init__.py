@@ -1,0 +1,1 @@
+"""Tool webhooks: functions that a project registers, and that the server calls over HTTP."""
