@@ -40,7 +40,7 @@ soak: install .venv/.installed-dev
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --upgrade --python-version 3.14 --no-header --no-annotate \
-		--group dev pyproject.toml --output-file requirements.lock
+		--all-extras --group dev pyproject.toml --output-file requirements.lock
 
 $(UV):
 	python3 -m venv .tools
@@ -52,7 +52,8 @@ $(UV):
 	@touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(UV) pip install --python .venv --compile-bytecode --constraints requirements.lock --group dev
+	$(UV) pip install --python .venv --compile-bytecode --constraints requirements.lock --group dev \
+		--editable ".[native]"
 	@touch $@
 
 %/node_modules: %/package-lock.json
