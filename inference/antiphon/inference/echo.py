@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from antiphon.inference.engine import Spoken
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Context, Entry, Setup
+from antiphon.inference.link.entries import Context, Direction, Entry, Said, Say, Setup
 from antiphon.inference.link.messages import Applied, ModelOffer, Note
 
 DEFAULT_CAPACITY = 256
@@ -17,6 +17,10 @@ class EchoSession:
 
     def add_context(self, number: int, context: Context) -> None:
         self._notes.append(Applied(number))
+
+    def direct(self, direction: Direction) -> None:
+        if isinstance(direction, Say) and direction.last:
+            self._notes.append(Said(direction.speech, "dropped"))
 
     def hush(self, on: bool) -> None:
         self._hushed = on

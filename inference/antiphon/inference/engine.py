@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from antiphon.inference.link.entries import Context, Entry, Setup
+from antiphon.inference.link.entries import Context, Direction, Entry, Setup
 from antiphon.inference.link.messages import ModelOffer, Note
 
 
@@ -32,6 +32,8 @@ class Session(Protocol):
     """One conversation. Every method returns at once: slow work happens elsewhere."""
 
     def add_context(self, number: int, context: Context) -> None: ...
+
+    def direct(self, direction: Direction) -> None: ...
 
     def hush(self, on: bool) -> None: ...
 

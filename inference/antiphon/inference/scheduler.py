@@ -11,6 +11,7 @@ from antiphon.inference.link.messages import (
     Addressed,
     Append,
     Close,
+    Direct,
     Failed,
     FromWorker,
     Hush,
@@ -55,6 +56,8 @@ class Scheduler:
                 match message:
                     case Append():
                         slot.session.add_context(message.number, message.context)
+                    case Direct():
+                        slot.session.direct(message.direction)
                     case Hush():
                         slot.session.hush(message.on)
             except Exception as error:

@@ -15,7 +15,7 @@ from antiphon.inference.composed.reply import Reply
 from antiphon.inference.composed.utterance import PAUSE_MS
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Context, Entry, Setup, Word
+from antiphon.inference.link.entries import Context, Direction, Entry, Setup, Word
 from antiphon.inference.link.messages import Applied, Note, Rejected, ReplyTiming
 
 _GAINS = {Move.START: 1.0, Move.SPEAK: 1.0, Move.DUCK: 0.5, Move.DISMISS: 1.0}
@@ -59,6 +59,9 @@ class ComposedSession:
             self._notes.append(Rejected(number, str(error)))
         else:
             self._notes.append(Applied(number))
+
+    def direct(self, direction: Direction) -> None:
+        pass
 
     def hush(self, on: bool) -> None:
         self._hushed = on

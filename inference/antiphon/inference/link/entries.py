@@ -35,13 +35,101 @@ class Seed(Record, frozen=True):
 
 
 class Context(Record, frozen=True):
-    """Text appended in mid-call: a standing rule, unspoken background, or a cue to speak."""
+    """Text appended in mid-call: a standing rule, unspoken background, or a cue to speak.
+
+    Commentary with a `task` is that task's result, and keeps its names, numbers and amounts. The
+    first one closes the task as `TaskEnded` would, though more may follow.
+    """
 
     kind: Literal["instructions", "thinking", "commentary"]
     text: str
+    task: int | None = None
 
 
-type Entry = Word | Seed | Context
+class Tool(Record, frozen=True):
+    """Something that the backend can do: a function, a hosted tool, or a question to decide."""
+
+    name: str
+    description: str = ""
+
+
+class Policy(Record, frozen=True):
+    """Which turns become tasks. The latest one holds, and until the first, none does."""
+
+    turns: Literal["decide", "every"] = "decide"
+    tools: tuple[Tool, ...] = ()
+
+
+class Task(Record, frozen=True):
+    """A request that the worker hands over. `text` is the caller's whole turn so far.
+
+    A `draft` comes while they may still speak. It is followed, under the same `number`, by drafts
+    with other text, and then by `withdrawn` or `final`. A `final` may also come with no draft, or
+    with other text than the last one. All of its words have been sent as `Word`s by then. The task
+    is open from then until `TaskEnded`. Only a `final` belongs in the journal.
+
+    `number` is the index of the frame that first carried it, so no later epoch repeats it.
+    `end_ms` is when the caller's last word ended. `corrects` names an open task that this one
+    takes the place of: with the `final`, the worker drops that one's results and notices.
+    """
+
+    number: int
+    stage: Literal["draft", "withdrawn", "final"]
+    text: str
+    end_ms: int
+    corrects: int | None = None
+
+
+class TaskEnded(Record, frozen=True):
+    """The task is closed. If it was `cancelled`, what is unspoken of its result is dropped."""
+
+    task: int
+    outcome: Literal["completed", "cancelled"] = "completed"
+
+
+class Say(Record, frozen=True):
+    """A piece of a text to speak as written, once the floor is free: a result, or exact words.
+
+    Media numbers each text as a `speech`. Its pieces are joined as they are, may be cut anywhere,
+    and end with one that is `last`, which may be empty. Texts are spoken in the order of their
+    first pieces, and each is answered by one `Said`. Send those of a `task` only after its `final`.
+    """
+
+    speech: int
+    text: str
+    last: bool = True
+    task: int | None = None
+
+
+class Said(Record, frozen=True):
+    """The worker is done with a `speech`, and ignores further pieces. A rebuild leaves it out."""
+
+    speech: int
+    outcome: Literal["spoken", "interrupted", "dropped"]
+
+
+class Notice(Record, frozen=True):
+    """Asks the engine to say, in its own words, how a task stands. A rebuild leaves it out.
+
+    `holding` and `waiting` are left out if the task has a result or is closed before they start.
+    `failed` closes the task, and ends its unfinished `Say` at the last whole clause. With no
+    `task`, it is about work that media started, such as the answer to typed input.
+    """
+
+    kind: Literal["holding", "waiting", "failed"]
+    task: int | None = None
+
+
+class StopSpeech(Record, frozen=True):
+    """Drops what is being said, and every text that waits to be. Open tasks stay open."""
+
+
+# What media tells a running session, apart from context. A `Seed` is a typed message: the engine
+# remembers it, and leaves the answer to the backend.
+type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed
+# To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
+# each `Say` that has no `Said`. Closed ones may be given too, with what closed them.
+type Entry = Word | Seed | Context | Policy | Task | TaskEnded | Say | Said
 
 
 class Setup(Record, frozen=True):

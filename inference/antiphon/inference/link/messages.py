@@ -6,7 +6,16 @@ ends ignore an older one.
 
 from typing import Literal
 
-from antiphon.inference.link.entries import Context, Entry, Record, Setup, Word
+from antiphon.inference.link.entries import (
+    Context,
+    Direction,
+    Entry,
+    Record,
+    Said,
+    Setup,
+    Task,
+    Word,
+)
 
 
 class ModelOffer(Record, frozen=True):
@@ -47,6 +56,12 @@ class Append(Addressed, frozen=True):
 
     number: int
     context: Context
+
+
+class Direct(Addressed, frozen=True):
+    """Takes effect with the next frame, and has no answer of its own."""
+
+    direction: Direction
 
 
 class Hush(Addressed, frozen=True):
@@ -112,7 +127,17 @@ class ReplyTiming(Record, frozen=True):
     stages_ms: dict[str, int]
 
 
-type Note = Word | Applied | Rejected | ReplyTiming
+class CallerTurn(Record, frozen=True):
+    """While it is `open`, the caller may yet correct a task, so tools that change things must wait.
+
+    It opens before a task's first note, and when the caller speaks while any task is open. It
+    closes once they have been quiet for a moment, after any `Task` that came of their words.
+    """
+
+    open: bool
+
+
+type Note = Word | Applied | Rejected | ReplyTiming | Task | Said | CallerTurn
 
 
 class OutputFrame(Addressed, frozen=True):
@@ -131,5 +156,5 @@ class Output(Record, frozen=True):
     frames: list[OutputFrame]
 
 
-type ToWorker = Open | Append | Hush | Close | Tick
+type ToWorker = Open | Append | Direct | Hush | Close | Tick
 type FromWorker = Welcome | Opened | Refused | Failed | Output
