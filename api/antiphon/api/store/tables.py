@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, String
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -80,3 +80,52 @@ class ClientSecret(Base):
     ticket: Mapped[dict[str, Any] | None]
     # The ID of the WebRTC peer that used it, or "websocket".
     spent_by: Mapped[str | None]
+
+
+class ToolRow(Base):
+    __tablename__ = "tools"
+    __table_args__ = (UniqueConstraint("project_id", "name"),)
+
+    # IDs sort by age.
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
+    name: Mapped[str]
+    description: Mapped[str] = mapped_column(Text)
+    parameters: Mapped[dict[str, Any]]
+    url: Mapped[str] = mapped_column(Text)
+    read_only: Mapped[bool]
+    idempotent: Mapped[bool]
+    timeout_ms: Mapped[int]
+    result_timeout_ms: Mapped[int]
+    sealed_secret: Mapped[str] = mapped_column(Text)
+    # After a rotation, the secret that was replaced signs too for a while.
+    sealed_previous_secret: Mapped[str | None] = mapped_column(Text)
+    previous_secret_expires_at: Mapped[int | None]
+    created_at: Mapped[int]
+    updated_at: Mapped[int]
+
+
+class ToolCallRow(Base):
+    """It outlives its tool, and may be written before its session's row."""
+
+    __tablename__ = "tool_calls"
+    __table_args__ = (Index(None, "project_id", "created_unix_ms"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
+    session_id: Mapped[str] = mapped_column(index=True)
+    delegation_id: Mapped[str | None]
+    tool_id: Mapped[str]
+    name: Mapped[str]
+    # "running", then perhaps "accepted", then "completed" or "failed".
+    status: Mapped[str] = mapped_column(index=True)
+    fault: Mapped[str | None]
+    attempts: Mapped[int]
+    http_status: Mapped[int | None]
+    # If not, `arguments` is null and `output` is sealed, and soon erased.
+    kept: Mapped[bool]
+    arguments: Mapped[str | None] = mapped_column(Text)
+    output: Mapped[str | None] = mapped_column(Text)
+    created_unix_ms: Mapped[int]
+    deadline_unix_ms: Mapped[int]
+    finished_unix_ms: Mapped[int | None] = mapped_column(index=True)
