@@ -66,7 +66,9 @@ async def serve(gateway: Gateway, credentials: Credentials, listener: socket.soc
 
     on_stop(terminated=stop, orphaned=stop_after_media)
     async with asyncio.TaskGroup() as tasks:
-        following = [tasks.create_task(signalling.purge_secrets())]
+        following = [
+            tasks.create_task(one) for one in (signalling.purge_secrets(), gateway.tools.run())
+        ]
         for follower in gateway.followers.values():
             following += map(
                 tasks.create_task, (follower.run(), signalling.watch_tickets(follower))
@@ -93,9 +95,10 @@ def main(api_id: str, descriptor: str) -> None:
     try:
         database, roster = open_database(), read_roster()
         credentials = Credentials(roster, database, set_up_default_project(database))
+        gateway = Gateway(roster, database)
     except StoreError as error:
         sys.exit(f"antiphon: {error}")
-    uvloop.run(serve(Gateway(roster, database), credentials, socket.socket(fileno=int(descriptor))))
+    uvloop.run(serve(gateway, credentials, socket.socket(fileno=int(descriptor))))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import closing
 
+from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.follower import Follower
 from antiphon.api.fleet.placement import has_room
@@ -35,6 +36,7 @@ def _unreachable() -> ServerError:
 class Gateway:
     def __init__(self, roster: Roster, database: Database) -> None:
         self.roster, self.database = roster, database
+        self.tools = Webhooks.from_environment(database)
         self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
 
     async def reports(self) -> dict[Follower, control.Report]:

@@ -19,6 +19,7 @@ from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
+from antiphon.api.http.tools import tool_routes
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 
 SESSIONS = "/v1/live/sessions"
@@ -109,6 +110,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             Route(f"{SESSION}/{verb}", sip, methods=["POST"])
             for verb in ("accept", "reject", "refer")
         ),
+        *tool_routes(gateway.tools, credentials),
         WebSocketRoute("/{path:path}", no_route),
         *page_routes(),
     ]

@@ -3,7 +3,6 @@
 import asyncio
 from typing import Any
 
-from pydantic import BaseModel
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.websockets import WebSocket
@@ -12,6 +11,7 @@ from websockets.frames import CloseCode
 from antiphon.api.accounts import client_secrets
 from antiphon.api.conversation.journal import Caller
 from antiphon.api.fleet.control import Handover
+from antiphon.api.http.bodies import read_body
 from antiphon.api.http.credentials import SUBPROTOCOL, Credentials, spent_secret, uses_subprotocol
 from antiphon.api.http.gateway import Gateway, no_session
 from antiphon.api.http.signalling import Signalling
@@ -21,7 +21,6 @@ from antiphon.api.protocol import limits, requests
 from antiphon.api.protocol.config import SessionConfig, check_agreement
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.protocol.names import resolve_model, resolve_voice
-from antiphon.api.protocol.parsing import parse_body
 from antiphon.api.protocol.permissions import Via
 from antiphon.api.protocol.server_events import ErrorEvent
 from antiphon.api.store.tables import ClientSecret, SessionRow
@@ -43,7 +42,7 @@ class Starts:
 
     async def create_secret(self, request: Request) -> Response:
         caller = await self._credentials.key_or_playground(request)
-        body = await _read(request, requests.CreateSecret)
+        body = await read_body(request, requests.CreateSecret)
         # The key's holder should hear of a wrong name, and not the browser later.
         model = resolve_model(body.session.model, self._gateway.roster.models)
         if (voices := (await self._gateway.voices()).get(model)) is not None:
@@ -56,14 +55,14 @@ class Starts:
 
     async def create_ticket(self, request: Request) -> Response:
         secret = await self._credentials.secret(request)
-        offer = _offer(await _read(request, requests.Negotiate))
+        offer = _offer(await read_body(request, requests.Negotiate))
         ticket = await self._signalling.issue_ticket(secret, offer)
         about = {"ticket": ticket.id, "expires_at": ticket.expires_at}
         return _created(about | _transport(ticket.answer))
 
     async def create_session(self, request: Request) -> Response:
         holder = await self._credentials.key_or_secret(request)
-        body = await _read(request, requests.CreateSession)
+        body = await read_body(request, requests.CreateSession)
         offer, race = _offer(body), {}
         if isinstance(holder, Caller):
             answered = await self._signalling.start_with_key(holder, _own_config(body), offer)
@@ -79,7 +78,7 @@ class Starts:
 
     async def restart_ice(self, request: Request) -> Response:
         row = await self.own_session(request)
-        offer = _offer(await _read(request, requests.Negotiate))
+        offer = _offer(await read_body(request, requests.Negotiate))
         return JSONResponse(_transport(await self._signalling.restart_ice(row, offer)))
 
     async def connect(self, websocket: WebSocket) -> None:
@@ -128,16 +127,6 @@ class Starts:
         caller = Caller(holder.project_id, holder.key_id)
         given = Handover(caller, response, Via.FRONTEND_SOCKET, holder.session_id)
         await gateway.hand_over(upgrade, given, owner)
-
-
-async def _read[M: BaseModel](request: Request, model: type[M]) -> M:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limits.MAX_COMMAND_BYTES:
-            message = f"The request's body is over the limit of {limits.MAX_COMMAND_BYTES} bytes."
-            raise ProtocolError("message_too_large", message)
-    return parse_body(bytes(body), model)
 
 
 def _offer(body: requests.Negotiate) -> Offer:

@@ -55,8 +55,9 @@ class Outcome:
         return self.fault is not None
 
     @classmethod
-    def of_fault(cls, fault: Fault, message: str) -> Self:
-        return cls(json.dumps({"error": {"code": fault, "message": message}}), fault)
+    def of_fault(cls, fault: Fault, message: str, **more: object) -> Self:
+        error = {"code": fault, "message": message, **more}
+        return cls(json.dumps({"error": error}, ensure_ascii=False), fault)
 
 
 class Tools(Protocol):

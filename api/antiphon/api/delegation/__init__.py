@@ -1,0 +1,1 @@
+"""Work that the voice hands to a backend model and to tools."""
