@@ -1,0 +1,1 @@
+"""The delegation benchmark: `python -m load.delegation`."""
