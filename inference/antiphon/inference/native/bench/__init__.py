@@ -1,0 +1,1 @@
+"""`antiphon bench native`: step time and memory against the number of sessions."""

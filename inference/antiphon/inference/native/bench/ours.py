@@ -1,0 +1,147 @@
+"""Our own step, through the batcher that serves calls, on caches filled by real prefill."""
+
+import gc
+import math
+import time
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from antiphon.inference.native.bench import results
+from antiphon.inference.native.bench.results import Curve, Joining, LogitError, Point
+from antiphon.inference.native.model import tokens
+from antiphon.inference.native.model.attention import Cache
+from antiphon.inference.native.model.batcher import UNFORCED, Batcher, Lane
+from antiphon.inference.native.model.language import LanguageModel, Sampling
+from antiphon.inference.native.model.pages import PAGE_FRAMES, Pages, pages_for
+from antiphon.inference.native.model.runner import PASS_FRAMES, Runner
+from antiphon.inference.native.model.shapes import CODEBOOK_SIZE, CODEBOOKS, STEP_MS
+from antiphon.inference.native.model.tokens import Floats, Ints
+
+_COUNTS = 1, 8, 16, 32, 48, 64, 96, 128
+_PROMPT_TOKENS, _VOICE_FRAMES = 200, 64
+_JOIN_EVERY_STEPS = 5
+
+
+class Trial:
+    """Every session has its own prompt, so none gains from the shared cache."""
+
+    def __init__(self, runner: Runner) -> None:
+        self._runner, self._batcher = runner, Batcher(runner)
+        self._random = np.random.default_rng(0)
+        self._lanes: list[Lane] = []
+
+    def curve(self, full: bool, steps: int) -> Curve:
+        runner, points = self._runner, []
+        frames = runner.options.window_frames if full else 0
+        for sessions in *(count for count in _COUNTS if count < runner.slots), runner.slots:
+            self._set_sessions(sessions, frames)
+            times_ms = results.time_steps(self._step, sessions, steps)
+            idle_pages = runner.cache.data.shape[2] - runner.pages.held
+            used_bytes = torch.cuda.memory_reserved() - idle_pages * runner.page_bytes
+            points.append(Point(sessions, *times_ms, max(0, used_bytes) / 1e9))
+        return Curve("antiphon", runner.cache.data.dtype.itemsize * 8, frames, points)
+
+    def joining(self, sessions: int, steps: int) -> Joining:
+        """Steps at the live clock. A caller arrives at a random moment, steps once, and leaves."""
+        frames, step_s = self._runner.options.window_frames, STEP_MS / 1000
+        self._set_sessions(sessions, frames)
+        gc.freeze()
+        due_s = time.perf_counter() + step_s * np.arange(1, steps + 1)
+        arrivals_s = due_s[: -2 * _JOIN_EVERY_STEPS : _JOIN_EVERY_STEPS].copy()
+        arrivals_s += self._random.random(len(arrivals_s)) * step_s
+        waits_ms: list[float] = []
+        answered_ms, guest = [], None
+        for start_s in due_s:
+            audio = results.noise(sessions + 1, self._random)
+            while (now_s := time.perf_counter()) < start_s:
+                if (
+                    not guest
+                    and len(waits_ms) < len(arrivals_s)
+                    and now_s >= arrivals_s[len(waits_ms)]
+                ):
+                    guest = self._open(0)
+                if not self._batcher.prefill(start_s - now_s):
+                    time.sleep(min(0.001, start_s - now_s))
+                elif guest and guest.live:
+                    waits_ms.append((time.perf_counter() - arrivals_s[len(waits_ms)]) * 1000)
+                    self._lanes.append(guest)
+            self._step(audio)
+            answered_ms.append(float(time.perf_counter() - start_s) * 1000)
+            if guest and guest.live:
+                self._set_sessions(sessions, frames)
+                guest = None
+        gc.unfreeze()
+        late = sum(taken_ms > STEP_MS for taken_ms in answered_ms)
+        waits = len(waits_ms), float(np.median(waits_ms)), max(waits_ms, default=math.nan)
+        return Joining(sessions, frames, len(self._prompt()), *waits, steps, max(answered_ms), late)
+
+    def _step(self, audio: Floats) -> None:
+        batch = [(lane, heard, UNFORCED) for lane, heard in zip(self._lanes, audio, strict=False)]
+        if not all(stepped.sane for stepped in self._batcher.step(batch)):
+            raise ArithmeticError("the model gave a number that is not finite")
+
+    def _set_sessions(self, sessions: int, frames: int) -> None:
+        while self._lanes and (len(self._lanes) > sessions or self._lanes[-1].span.frames < frames):
+            self._batcher.close(self._lanes.pop())
+        while len(self._lanes) < sessions:
+            self._lanes.append(self._open(frames))
+            while self._batcher.prefill(math.inf):
+                pass
+
+    def _open(self, frames: int) -> Lane:
+        prompt = tokens.to_steps(self._prompt())
+        # Calls of different ages, so that their pages turn over at different steps.
+        past = max(0, frames - len(prompt)) + (self._random.integers(PAGE_FRAMES) if frames else 0)
+        steps = np.concatenate([prompt, _random_steps(self._runner.model, past, self._random)])
+        lane = self._batcher.open(steps, len(prompt), seed=len(self._lanes))
+        assert lane, "the runner has room for each of its slots"
+        return lane
+
+    def _prompt(self) -> Ints:
+        voice = self._random.integers(
+            CODEBOOK_SIZE, size=(_VOICE_FRAMES, CODEBOOKS), dtype=np.int32
+        )
+        text = self._random.integers(self._runner.model.shape.text_tokens, size=_PROMPT_TOKENS)
+        return np.concatenate([tokens.voice_frames(voice), tokens.text_frames(text.tolist())])
+
+
+def logit_errors(model: LanguageModel) -> list[LogitError]:
+    """Over all nine tokens of the last pass of a full window, with every token forced."""
+    shape, size = model.shape, PASS_FRAMES[-1]
+    frames = pages_for(shape.window_frames) * PAGE_FRAMES // size * size + size
+    steps = _random_steps(model, frames + 1, np.random.default_rng(0))
+    columns = torch.from_numpy(tokens.to_columns(steps, shape.text_tokens)).to(model.device)
+    forced = torch.from_numpy(steps[frames - size : frames]).to(model.device)
+
+    def logits(dtype: torch.dtype) -> list[torch.Tensor]:
+        count = 2 * pages_for(frames)
+        pages = Pages(count, shape.window_frames, size)
+        cache = Cache(shape.temporal, count, PAGE_FRAMES, model.device, dtype)
+        span = pages.open(steps[:0])
+        assert span
+        for part in columns[:frames].split(size):
+            row = torch.from_numpy(pages.grow(span, size)).to(model.device)
+            states = model.read(part[None], row[None], cache, shape.window_frames)[0]
+            pages.settle(span)
+        return [x.float() for x in model.sample(states, forced, forced * 0.0, Sampling())[1]]
+
+    exact, errors = logits(torch.float32), []
+    for dtype in torch.bfloat16, torch.int8:
+        pairs = list(zip(exact, logits(dtype), strict=True))
+        figures = [
+            [
+                (b - a).norm() / a.norm(),
+                functional.kl_div(b.log_softmax(1), a.softmax(1), reduction="batchmean"),
+                (a.argmax(1) == b.argmax(1)).float().mean(),
+            ]
+            for a, b in pairs
+        ]
+        errors.append(LogitError(dtype.itemsize * 8, *torch.tensor(figures).mean(0).tolist()))
+    return errors
+
+
+def _random_steps(model: LanguageModel, count: int, random: np.random.Generator) -> Ints:
+    limits = [model.shape.text_tokens] + [CODEBOOK_SIZE] * (tokens.WIDTH - 1)
+    return random.integers(limits, size=(count, tokens.WIDTH), dtype=np.int32)

@@ -1,0 +1,78 @@
+"""The benchmark's tables and plot."""
+
+from pathlib import Path
+
+from antiphon.inference.native.bench.results import Curve, Results
+from antiphon.inference.native.model.shapes import STEP_MS
+
+
+def tables(results: Results) -> str:
+    lines = [f"{results.size} model, random weights; {results.device}; {results.versions}", ""]
+    lines += _table("System, cache, context", "Sessions", "p50 ms", "p99 ms", "GPU memory GB")
+    for curve in results.curves:
+        for point in curve.points:
+            sessions = f"**{point.sessions}**" if point is curve.best else point.sessions
+            figures = point.p50_ms, point.p99_ms, point.memory_gb
+            lines.append(_row(_label(curve), sessions, *(f"{x:.1f}" for x in figures)))
+    lines += ["", "Bold is the most sessions that fitted with p99 under 80 ms.", ""]
+    lines += _table(
+        "Live sessions", "Prompt frames", "Joins", "Prefill p50, worst ms", "Worst step ms", "Late"
+    )
+    lines += [
+        _row(
+            f"{run.sessions} at {run.frames} frames",
+            run.prompt_frames,
+            run.joins,
+            f"{run.p50_ms:.0f}, {run.worst_ms:.0f}",
+            f"{run.worst_step_ms:.1f}",
+            f"{run.late_steps} of {run.steps} steps",
+        )
+        for run in results.joining
+    ]
+    lines += ["", *_table("Cache", "Logit error", "KL divergence, nats", "Same top token")]
+    lines += [
+        _row(
+            f"{error.cache_bits}-bit",
+            f"{error.relative_error:.2%}",
+            f"{error.mean_kl_nats:.1e}",
+            f"{error.same_top_token:.1%}",
+        )
+        for error in results.errors
+    ]
+    return "\n".join(lines)
+
+
+def plot(results: Results, path: Path) -> None:
+    # Optional, so imported late.
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(11, 4.5), layout="constrained")
+    time, memory = figure.subplots(1, 2)
+    for curve in results.curves:
+        sessions, style = (
+            [p.sessions for p in curve.points],
+            "-" if curve.system != "moshi" else "--",
+        )
+        p50_ms, p99_ms = [p.p50_ms for p in curve.points], [p.p99_ms for p in curve.points]
+        (line,) = time.plot(sessions, p99_ms, style, marker=".", label=_label(curve))
+        time.fill_between(sessions, p50_ms, p99_ms, color=line.get_color(), alpha=0.2)
+        memory.plot(sessions, [p.memory_gb for p in curve.points], style, marker=".")
+    time.axhline(STEP_MS, color="black", linewidth=0.8)
+    time.set(xlabel="Sessions", ylabel="Step at p99, shaded down to p50 (ms)", ylim=(0, None))
+    memory.set(xlabel="Sessions", ylabel="GPU memory in use (GB)", ylim=(0, None))
+    figure.legend(loc="outside right center", frameon=False)
+    figure.suptitle(f"{results.size} model on {results.device}")
+    figure.savefig(path, dpi=110)
+
+
+def _label(curve: Curve) -> str:
+    context = f"{curve.frames} frames" if curve.frames else "prompt only"
+    return f"{curve.system}, {curve.cache_bits}-bit, {context}"
+
+
+def _row(*cells: object) -> str:
+    return "| " + " | ".join(map(str, cells)) + " |"
+
+
+def _table(*heads: str) -> list[str]:
+    return [_row(*heads), "|---" * len(heads) + "|"]
