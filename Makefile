@@ -2,18 +2,19 @@
 UV := .tools/bin/uv
 BIN := .venv/bin
 NODE_BIN := sdk_js/node_modules/.bin
+FRAMEWORKS := livekit pipecat
 STATIC := api/antiphon/api/console/static
 BIOME := $(NODE_BIN)/biome check --error-on-warnings --indent-style space --line-width 100 \
 	sdk_js/src sdk_js/test $(STATIC)/*.* tests/browser examples/browser
 
-.PHONY: install run test test-js sdk soak lock
+.PHONY: install run test test-js sdk soak lock frameworks llama
 
 install: .venv/.installed
 
 run: install
 	@$(BIN)/antiphon serve
 
-test: install .venv/.installed-dev tests/js/node_modules test-js
+test: install .venv/.installed-dev tests/js/node_modules frameworks test-js
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
@@ -35,12 +36,31 @@ sdk: sdk_js/node_modules
 	$(NODE_BIN)/tsc -p sdk_js
 	mkdir $(STATIC)/sdk && cp sdk_js/dist/*.js $(STATIC)/sdk
 
-soak: install .venv/.installed-dev
+soak: install .venv/.installed-dev frameworks
 	$(BIN)/pytest -m soak
 
 lock: $(UV)
 	$(UV) pip compile --quiet --universal --upgrade --python-version 3.14 --no-header --no-annotate \
 		--all-extras --group dev pyproject.toml --output-file requirements.lock
+	for name in $(FRAMEWORKS); do \
+		$(UV) pip compile --quiet --universal --upgrade --python-version 3.14 --no-header \
+			--no-annotate tests/frameworks/$$name.in --output-file tests/frameworks/$$name.lock || exit; \
+	done
+
+# Their pins clash with ours, so each has its own environment.
+frameworks: $(FRAMEWORKS:%=.tools/%/.installed)
+
+# Without it, or a llama-server on PATH, the test with a real backend is skipped.
+llama: .tools/llama/bin/llama-server
+
+.tools/llama/bin/llama-server:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/llama" --override-channels \
+		--channel conda-forge 'llama.cpp>=9222' $(if $(filter Linux,$(shell uname)),'llama.cpp=*=cpu*')
+
+.tools/%/.installed: tests/frameworks/%.lock .python-version | $(UV)
+	$(UV) venv --quiet --allow-existing $(@D)
+	$(UV) pip sync --quiet --python $(@D) $<
+	@touch $@
 
 $(UV):
 	python3 -m venv .tools
