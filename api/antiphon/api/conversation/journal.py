@@ -4,7 +4,19 @@ import secrets
 from collections.abc import Container
 from typing import Any
 
-from antiphon.inference.link.entries import Context, Entry, Record, Seed, Setup, Word
+from antiphon.inference.link.entries import (
+    Context,
+    Entry,
+    Policy,
+    Record,
+    Said,
+    Say,
+    Seed,
+    Setup,
+    Task,
+    TaskEnded,
+    Word,
+)
 
 
 def new_session_id() -> str:
@@ -47,7 +59,7 @@ class Ended(Record, frozen=True):
     unix_s: float
 
 
-type JournalEntry = Started | Seed | Context | Withdrawn | Word | Metered | Ended
+type JournalEntry = Started | Entry | Withdrawn | Metered | Ended
 
 
 class Page(Record, frozen=True):
@@ -74,13 +86,30 @@ class Journal:
         return len(self.entries) - 1
 
     def history(self, most_chars: int, left_out: Container[int]) -> list[Entry]:
-        """What an engine needs to take the session up: every rule, and the latest of the rest."""
+        """What an engine needs to take the session up.
+
+        That is every rule, all that is unfinished, and the latest of the rest.
+        """
         kept: list[Entry] = []
         withdrawn: set[int] = set()
+        ended: set[int] = set()
+        said: set[int] = set()
+        has_policy = False
         for number in reversed(range(len(self.entries))):
             entry = self.entries[number]
             if isinstance(entry, Withdrawn):
                 withdrawn.add(entry.number)
+            elif isinstance(entry, TaskEnded):
+                ended.add(entry.task)
+            elif isinstance(entry, Said):
+                said.add(entry.speech)
+            elif isinstance(entry, Policy) and not has_policy:
+                has_policy = True
+                kept.append(entry)
+            elif (isinstance(entry, Task) and entry.number not in ended) or (
+                isinstance(entry, Say) and entry.speech not in said
+            ):
+                kept.append(entry)
             elif isinstance(entry, Word | Seed | Context):
                 if number in withdrawn or number in left_out:
                     continue

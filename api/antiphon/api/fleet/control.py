@@ -1,16 +1,18 @@
 """The control link to a media process, on which each request gets one answer.
 
 Answers come in order, except those to `Begin` and `AwaitTickets`, which need a link to themselves.
+A link that starts with `Attend` carries delegation's jobs instead.
 """
 
 import asyncio
 from collections import deque
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 from antiphon.api.conversation.journal import Caller, Page
+from antiphon.api.delegation.jobs import Attend, Progress
 from antiphon.api.media.webrtc.terms import Identity, Terms
-from antiphon.api.protocol.errors import Code, ProtocolError, ServerCode, ServerError
+from antiphon.api.protocol.errors import ErrorBody, ProtocolError
 from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.connection import Connection, LinkError
 from antiphon.inference.link.entries import Record
@@ -83,19 +85,17 @@ class Begin(Record, frozen=True):
 class Outcome(Record, frozen=True):
     """Answers `Begin`. It is `stale` if its peer is spent, or of an earlier run of the process."""
 
-    fault: tuple[bool, str, str, str | None] | None
+    # An `ErrorBody`.
+    fault: dict[str, Any] | None
     stale: bool = False
 
     @classmethod
     def of(cls, error: ProtocolError) -> Self:
-        return cls((isinstance(error, ServerError), error.code, str(error), error.param))
+        return cls(error.body().model_dump())
 
     def raise_fault(self) -> None:
         if self.fault:
-            ours, code, message, param = self.fault
-            if ours:
-                raise ServerError(cast(ServerCode, code), message)
-            raise ProtocolError(cast(Code, code), message, param)
+            raise ErrorBody.model_validate(self.fault).error()
 
 
 class Find(Record, frozen=True):
@@ -138,7 +138,7 @@ class Handover(Record, frozen=True):
     session_id: str | None
 
 
-type Request = Ask | Follow | HangUp | Begin | Find | AwaitTickets | Deny
+type Request = Ask | Follow | HangUp | Begin | Find | AwaitTickets | Deny | Attend | Progress
 type Answer = Report | Pages | Done | Outcome | Found | Tickets
 
 

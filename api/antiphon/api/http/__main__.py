@@ -11,6 +11,10 @@ import uvloop
 
 from antiphon.api import settings
 from antiphon.api.accounts import keys
+from antiphon.api.delegation.backend.client import Backends
+from antiphon.api.delegation.backend.executor import Executor
+from antiphon.api.delegation.backend.routes import Routes, RoutesError
+from antiphon.api.fleet.attendant import attend
 from antiphon.api.fleet.child import on_stop, start_logging
 from antiphon.api.fleet.roster import FIRST_KEY_FILE, read_roster
 from antiphon.api.http.credentials import Credentials
@@ -42,8 +46,10 @@ def set_up_default_project(database: Database) -> str:
     return project.id
 
 
-async def serve(gateway: Gateway, credentials: Credentials, listener: socket.socket) -> None:
-    signalling = Signalling(gateway)
+async def serve(
+    gateway: Gateway, credentials: Credentials, routes: Routes, listener: socket.socket
+) -> None:
+    signalling, executor = Signalling(gateway), Executor(Backends(routes), gateway.tools)
     config = uvicorn.Config(
         create_app(gateway, credentials, signalling),
         http="h11",
@@ -70,8 +76,9 @@ async def serve(gateway: Gateway, credentials: Credentials, listener: socket.soc
             tasks.create_task(one) for one in (signalling.purge_secrets(), gateway.tools.run())
         ]
         for follower in gateway.followers.values():
+            jobs = attend(follower.media_id, gateway.roster, executor.carry_out)
             following += map(
-                tasks.create_task, (follower.run(), signalling.watch_tickets(follower))
+                tasks.create_task, (follower.run(), signalling.watch_tickets(follower), jobs)
             )
         # A request that waited out a restart in the backlog should find media connected.
         await _until_connected(gateway, True, 0.5)
@@ -93,12 +100,13 @@ async def _until_connected(gateway: Gateway, connected: bool, timeout_s: float) 
 def main(api_id: str, descriptor: str) -> None:
     start_logging(api_id)
     try:
+        routes = Routes.from_environment()
         database, roster = open_database(), read_roster()
         credentials = Credentials(roster, database, set_up_default_project(database))
         gateway = Gateway(roster, database)
-    except StoreError as error:
+    except (RoutesError, StoreError) as error:
         sys.exit(f"antiphon: {error}")
-    uvloop.run(serve(gateway, credentials, socket.socket(fileno=int(descriptor))))
+    uvloop.run(serve(gateway, credentials, routes, socket.socket(fileno=int(descriptor))))
 
 
 if __name__ == "__main__":

@@ -51,7 +51,8 @@ class Starts:
         value, row = await asyncio.to_thread(
             client_secrets.create, self._gateway.database, caller, config, lifetime_s
         )
-        return _created({"value": value, "expires_at": row.expires_at, "session": config})
+        shown = _dump(body.session.without_secrets())
+        return _created({"value": value, "expires_at": row.expires_at, "session": shown})
 
     async def create_ticket(self, request: Request) -> Response:
         secret = await self._credentials.secret(request)

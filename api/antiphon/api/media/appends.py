@@ -1,12 +1,12 @@
 """Context that the client appends, from the command to its acknowledgement."""
 
 from collections.abc import Container
-from typing import Literal, NamedTuple, cast
+from typing import NamedTuple, cast
 
 from antiphon.api.conversation.journal import Journal, Withdrawn
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.client_events import ContextAppend
-from antiphon.api.protocol.errors import ProtocolError, excerpt
+from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.protocol.server_events import AppendedType, ContextAppended
 from antiphon.inference.link.entries import Context
 from antiphon.inference.link.messages import Applied, Rejected
@@ -36,19 +36,14 @@ class Appends:
     def contexts(self) -> list[tuple[int, Context]]:
         return [(number, pending.context) for number, pending in self._pending.items()]
 
-    def add(self, event: ContextAppend, now_ms: int) -> tuple[int, Context]:
-        """Returns the new journal entry and its number."""
-        if event.delegation_id is not None:
-            message = f"This session has no delegation '{excerpt(event.delegation_id)}'. Use null."
-            raise ProtocolError("invalid_value", message, "delegation_id")
+    def add(self, event: ContextAppend, context: Context, now_ms: int) -> int:
+        """Returns the number of the new journal entry."""
         if len(self._pending) >= limits.MAX_PENDING_APPENDS:
             message = f"{limits.MAX_PENDING_APPENDS} appends already await their acknowledgement."
             raise ProtocolError("context_limit_exceeded", message)
         if self._count >= limits.MAX_APPENDS:
             message = f"A session takes at most {limits.MAX_APPENDS} appends."
             raise ProtocolError("context_limit_exceeded", message)
-        kind = cast(Literal["instructions", "thinking", "commentary"], event.type.split(".")[1])
-        context = Context(kind, event.content)
         # Every rule goes to each worker that takes the session up, in one message.
         if self._rule_chars + _rule_chars(context) > limits.MAX_INSTRUCTIONS_CHARS:
             message = (
@@ -59,7 +54,7 @@ class Appends:
         number = self._journal.add(context)
         self._pending[number] = _Pending(event, context, now_ms)
         self._count += 1
-        return number, context
+        return number
 
     def settle(self, note: Applied | Rejected, now_ms: int) -> ContextAppended | ProtocolError:
         event, context, start_ms = self._pending.pop(note.number)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from antiphon.api.conversation.outbox import Outbox
+from antiphon.api.delegation.jobs import News
+from antiphon.api.media.dispatch import Dispatch
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.session import Session, State
 from antiphon.api.media.stream import ClientOutput, Line
@@ -38,20 +40,21 @@ class Sideband(Client, Protocol):
 
 
 class Call:
-    """After every input, it passes on what the session has for the worker and the client."""
+    """After every input, it passes on what the session has for the worker, api and the client."""
 
     def __init__(
         self,
         session: Session,
         relays: Sequence[Relay],
         outbox: Outbox,
+        dispatch: Dispatch,
         has_standby_room: Callable[[], bool],
     ) -> None:
         self.session = session
         self.relay: Relay | None = None
         self.client: Client | None = None
         self.sidebands: list[Sideband] = []
-        self._relays, self._outbox = relays, outbox
+        self._relays, self._outbox, self._dispatch = relays, outbox, dispatch
         self._has_standby_room = has_standby_room
         self._full: set[Relay] = set()
         self._on_begun: Callable[[], None] | None = None
@@ -114,6 +117,9 @@ class Call:
             case link.Failed():
                 self.close("connection_lost", ServerError("engine_failed", answer.message))
 
+    def _take_news(self, number: int, news: News) -> None:
+        self._step(self.session.take_news, number, news)
+
     def _obey(self, message: bytes, via: Via, sideband: Sideband | None) -> None:
         try:
             self.session.receive(message, time.monotonic(), via)
@@ -138,6 +144,8 @@ class Call:
         session = self.session
         while self.relay and session.to_worker:
             self.relay.send(session.to_worker.pop(0))
+        while session.to_api:
+            self._dispatch.submit(session.to_api.pop(0), self._take_news, time.monotonic())
         if not session.needs_worker:
             self._release()
             self._full.clear()
@@ -161,7 +169,7 @@ class Call:
             output = [
                 item.brief() if hidden and not isinstance(item, bytes) else item
                 for item in output
-                if isinstance(item, bytes) or permissions.may_receive(item.type)
+                if isinstance(item, bytes) or item.may_reach(permissions)
             ]
         if self.client:
             self.client.deliver(output)

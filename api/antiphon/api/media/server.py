@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from antiphon.api.delegation import jobs
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.media.clock import Clock
@@ -16,6 +17,7 @@ from antiphon.api.media.switchboard import Switchboard
 from antiphon.api.media.websocket import tune
 from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S, MAX_CONNECTIONS
 from antiphon.inference.link.connection import Connection
+from antiphon.inference.link.entries import Record
 
 log = logging.getLogger(__name__)
 
@@ -89,13 +91,17 @@ class MediaServer:
             self._roster.link_secret,
             control.Request,
             on_message=lambda request: self._serve(request, link.send),
-            on_close=lambda fault: None,
+            on_close=lambda fault: self._board.dispatch.lose(link.send),
         )
         return link
 
-    def _serve(self, request: control.Request, answer: Callable[[control.Answer], None]) -> None:
+    def _serve(self, request: control.Request, answer: Callable[[Record], None]) -> None:
         board = self._board
         match request:
+            case jobs.Progress():
+                board.dispatch.take(request)
+            case jobs.Attend():
+                board.dispatch.attend(answer, time.monotonic())
             case control.Ask():
                 answer(self._report())
             case control.Follow():

@@ -1,14 +1,19 @@
 """One session's protocol state. It does no I/O and reads no clock.
 
-Messages, ticks and the worker's answers go in. What follows from them collects in `to_client` and
-`to_worker`, which the shell empties.
+Messages, ticks and the answers of the worker and api go in. What follows collects in `to_client`,
+`to_worker` and `to_api`, which the shell empties.
 """
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from enum import Enum, auto
+from typing import Any
 
 from antiphon.api.conversation.journal import Caller, Ended, Journal, Metered, Started
+from antiphon.api.delegation import jobs
+from antiphon.api.delegation.delegator import Delegator
+from antiphon.api.delegation.desk import Desk, Outlets
 from antiphon.api.media.appends import Appends
 from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
 from antiphon.api.media.stream import ClientOutput, Line, Stream
@@ -22,7 +27,24 @@ from antiphon.api.protocol.parsing import QuickAudio, decode_audio, parse
 from antiphon.api.protocol.permissions import Via, check_command
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS, SAMPLE_RATE_HZ
-from antiphon.inference.link.entries import Entry, Seed, Setup
+from antiphon.inference.link.entries import (
+    Direction,
+    Entry,
+    Notice,
+    Said,
+    Seed,
+    Setup,
+    StopSpeech,
+    Task,
+)
+
+_MAX_MISSED_DIRECTIONS = 4_096
+# A session's record holds none of its texts.
+_UNSTORED: dict[str, Any] = {
+    "instructions": True,
+    "input": True,
+    "delegation": {"responses": {"instructions"}},
+}
 
 
 class State(Enum):
@@ -39,8 +61,8 @@ class Session:
     """`unix_offset_s` turns the times that it is given into Unix times."""
 
     # Known from the start request on.
-    config: SessionConfig
     model: str
+    _delegator: Delegator
 
     def __init__(
         self,
@@ -58,6 +80,11 @@ class Session:
         self.stream: Stream | None = None
         self.to_client: list[ClientOutput] = []
         self.to_worker: list[link.ToWorker] = []
+        self.to_api: list[jobs.Order | jobs.Drop] = []
+        # What came after the journal was read for a wake.
+        self._missed: deque[Direction] = deque(maxlen=_MAX_MISSED_DIRECTIONS)
+        # While a running response is let finish: the deadline, and the `session.close`.
+        self._closing: tuple[float, str | None] | None = None
         self._caller, self._models, self._unix_offset_s = caller, models, unix_offset_s
         self._deadline_s = now_s + limits.START_TIMEOUT_S
         self._appends = Appends(self.journal)
@@ -66,6 +93,10 @@ class Session:
         self._start_event_id: str | None = None
         self._clip_event_id: str | None = None
         self._metered_frames = 0
+
+    @property
+    def config(self) -> SessionConfig:
+        return self._delegator.desk.config
 
     @property
     def usage_s(self) -> int:
@@ -85,7 +116,7 @@ class Session:
         """Starts it for a client that has yet to `connect`, and sends no `session.start`."""
         self._begun_by_api, self._deadline_s = True, now_s + limits.CONNECT_TIMEOUT_S
         try:
-            self._start(config)
+            self._start(config, now_s)
         except ProtocolError as error:
             self.refuse(error, now_s)
 
@@ -100,6 +131,10 @@ class Session:
         except ProtocolError as error:
             raise error.about(event.event_id) from None
 
+    def take_news(self, number: int, news: jobs.News) -> None:
+        self._delegator.desk.take_news(number, news)
+        self._advance()
+
     def report(self, error: ProtocolError) -> None:
         if self.state is not State.CLOSED:
             self.to_client.append(events.ErrorEvent(error=error.body()))
@@ -109,9 +144,10 @@ class Session:
         config = self.config
         voice = resolve_voice(config.audio.output.voice, offer.voices)
         self._setup = Setup(self.model, voice, config.instructions or "", config.speech_eagerness)
-        entries: list[Entry] = [*self._seeds()]
+        entries = self._first_entries()
         if self.state is State.RUNNING:
             self.epoch += 1
+            self._missed.clear()
             entries = self.journal.history(limits.MAX_HISTORY_CHARS, self._appends.pending)
         return link.Open(self.id, self.epoch, self._setup, entries)
 
@@ -135,16 +171,18 @@ class Session:
             return
         config, unix_s = self.config, now_s + self._unix_offset_s
         self.state, self.refusal = State.RUNNING, None
-        self.stream = Stream(config, self.journal, self.to_client.append)
+        self.stream = Stream(config, self.journal, self.to_client.append, self._delegator.hear_word)
         self._ends_s = now_s + limits.MAX_SESSION_S
         self._expires_at = int(unix_s) + limits.MAX_SESSION_S
         if config.wake_policy:
             self._standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
         self._has_format = not self._begun_by_api
-        settings = self._resource().model_dump(exclude_none=True, exclude={"instructions", "input"})
+        settings = self._resource().model_dump(exclude_none=True, exclude=_UNSTORED)
         self.journal.add(Started(self._caller, self._setup, settings, unix_s))
-        for seed in self._seeds():
-            self.journal.add(seed)
+        for entry in self._first_entries():
+            self.journal.add(entry)
+        self._delegator.seed(self._seeds())
+        self._advance()
         if not self._begun_by_api:
             self.connect(None)
 
@@ -167,10 +205,16 @@ class Session:
     def tick(self, now_s: float) -> link.InputFrame | None:
         if now_s >= self._deadline_s:
             self._expire(now_s)
+        if self._closing and (now_s >= self._closing[0] or not self._delegator.streaming):
+            self.close("close_requested", now_s, event_id=self._closing[1])
         if self.state is not State.RUNNING or not self.connected or (stream := self.stream) is None:
             return None
         was_playing, was_awake = stream.playing_clip, self._awake
         pcm = stream.tick(now_s, was_awake)
+        desk = self._delegator.desk
+        desk.now_s, desk.now_ms = now_s, stream.frames * FRAME_MS
+        self._delegator.hear_audio(pcm)
+        self._advance()
         if was_playing and not stream.playing_clip:
             self._tell_worker(link.Hush(self.id, self.epoch, False))
             self._acknowledge("session.output_audio.fixture.played", self._clip_event_id)
@@ -200,6 +244,12 @@ class Session:
                     self.report(outcome)
                 else:
                     self.to_client.append(outcome)
+            elif isinstance(note, Task | Said | link.CallerTurn):
+                if isinstance(note, Said) or (isinstance(note, Task) and note.stage == "final"):
+                    self.journal.add(note)
+                self._delegator.take_note(note)
+        if frame.notes:
+            self._advance()
 
     def close(
         self,
@@ -214,6 +264,7 @@ class Session:
         if self.state is State.OPENING:
             self.refusal = error
         if self.state is State.RUNNING:
+            self._delegator.close()
             self.journal.add(Ended(reason, self.usage_s, now_s + self._unix_offset_s))
             usage = events.Usage(seconds=self.usage_s)
             self.to_client.append(
@@ -225,7 +276,7 @@ class Session:
 
     def _resource(self) -> SessionResource:
         # The official type has no place for these two.
-        fields = dict(self.config) | {"wake_policy": None, "idle_timeout_s": None}
+        fields = dict(self.config.without_secrets()) | {"wake_policy": None, "idle_timeout_s": None}
         if not self._has_format:
             fields["audio"] = self.config.audio.model_copy(update={"format": None})
         return SessionResource.model_construct(id=self.id, expires_at=self._expires_at, **fields)
@@ -233,10 +284,15 @@ class Session:
     def _seeds(self) -> list[Seed]:
         return [Seed(item.role, item.content[0].text) for item in self.config.input or ()]
 
+    def _first_entries(self) -> list[Entry]:
+        return [*self._seeds(), self._delegator.toolbox.policy]
+
     def _resume(self, standby: Standby) -> None:
         missed = standby.woke()
         for number, context in self._appends.contexts():
             self._tell_worker(link.Append(self.id, self.epoch, number, context))
+        while self._missed:
+            self._tell_worker(link.Direct(self.id, self.epoch, self._missed.popleft()))
         if self.stream and self.stream.playing_clip:
             self._tell_worker(link.Hush(self.id, self.epoch, True))
         # At once and under their own indexes, so that waking adds nothing to the reply's time.
@@ -247,6 +303,20 @@ class Session:
     def _tell_worker(self, message: link.ToWorker) -> None:
         if self._awake:
             self.to_worker.append(message)
+
+    def _direct(self, direction: Direction) -> None:
+        if not isinstance(direction, Notice | StopSpeech):
+            self.journal.add(direction)
+        if self._awake:
+            self.to_worker.append(link.Direct(self.id, self.epoch, direction))
+        else:
+            self._missed.append(direction)
+
+    def _advance(self) -> None:
+        if self.state is State.RUNNING:
+            self._delegator.advance()
+            if self._standby and self._delegator.busy:
+                self._standby.stay_ready()
 
     def _expire(self, now_s: float) -> None:
         if self.connected:
@@ -265,7 +335,7 @@ class Session:
                 # The official SDKs send it even with a client secret.
                 check_agreement(event.session, self.config)
             else:
-                self._start(event.session)
+                self._start(event.session, now_s)
                 self._start_event_id = event.event_id
             return
         if (stream := self.stream) is None:
@@ -274,6 +344,8 @@ class Session:
         match event:
             case QuickAudio() | commands.AudioEvent() if event.type == "session.input_audio.append":
                 stream.hear(event.audio, now_s)
+            case _ if self._closing:
+                raise ProtocolError("session_closed", "The session is closing.")
             case QuickAudio() | commands.AudioEvent():
                 self._play_fixture(stream, event.audio, event.event_id)
             case commands.Mute():
@@ -281,13 +353,14 @@ class Session:
                 self._acknowledge(f"{event.type}d", event.event_id)
             case commands.ContextAppend():
                 _refuse_during_fixture(stream, event.type)
-                number, context = self._appends.add(event, stream.frames * FRAME_MS)
+                context = self._delegator.context_for(event)
+                number = self._appends.add(event, context, stream.frames * FRAME_MS)
                 self._tell_worker(link.Append(self.id, self.epoch, number, context))
+                self._delegator.appended(context, event.delegation_id)
                 if self._standby and context.kind == "commentary":
                     self._standby.expect_reply()
             case commands.SessionUpdate():
-                changes = {name: value for name, value in event.session if value is not None}
-                self.config = self.config.model_copy(update=changes)
+                self._delegator.update(self.config.updated(event.session))
                 self.to_client.append(
                     events.SessionSnapshot(
                         type="session.updated",
@@ -295,14 +368,25 @@ class Session:
                         client_event_id=event.event_id,
                     )
                 )
+            case commands.SessionClose() if self._delegator.streaming:
+                self._closing = now_s + limits.DRAIN_TIMEOUT_S, event.event_id
+                self._delegator.desk.closing = True
             case commands.SessionClose():
                 self.close("close_requested", now_s, event_id=event.event_id)
+            case commands.DelegationCommand():
+                if isinstance(event, commands.SaySpeech):
+                    _refuse_during_fixture(stream, event.type)
+                self._delegator.obey(event)
+                self._advance()
 
-    def _start(self, config: SessionConfig) -> None:
+    def _start(self, config: SessionConfig, now_s: float) -> None:
         if self.state is not State.WAITING:
             raise ProtocolError("session_already_started", "session.start may be sent only once.")
         self.model = resolve_model(config.model, self._models)
-        self.config = config
+        outlets = Outlets(self.to_client.append, self._direct, self.to_api.append)
+        project_id = self._caller.project_id
+        desk = Desk(self.id, project_id, config, outlets, self._unix_offset_s, now_s)
+        self._delegator = Delegator(desk)
         self.state = State.OPENING
 
     def _play_fixture(self, stream: Stream, encoded: str, event_id: str | None) -> None:

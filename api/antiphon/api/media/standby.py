@@ -73,6 +73,12 @@ class Standby:
         if self.phase is Phase.ASLEEP:
             self.phase = Phase.WAKING
 
+    def stay_ready(self) -> None:
+        """Delegated work is in hand, whose result will need the voice."""
+        self._stay_awake()
+        if self.phase is Phase.ASLEEP and self._index >= self._retry_at:
+            self.phase = Phase.WAKING
+
     def woke(self) -> list[tuple[int, bytes]]:
         """Returns the frames that the engine has missed, each with its index."""
         self.phase = Phase.AWAKE

@@ -20,6 +20,7 @@ from antiphon.api.protocol.parsing import decode_audio
 from antiphon.api.protocol.server_events import (
     ReplyTimed,
     ServerEvent,
+    TranscriptDelta,
     reflect_input,
     reflect_output,
 )
@@ -46,7 +47,11 @@ class Line(Protocol):
 
 class Stream:
     def __init__(
-        self, config: SessionConfig, journal: Journal, emit: Callable[[ClientOutput], None]
+        self,
+        config: SessionConfig,
+        journal: Journal,
+        emit: Callable[[ClientOutput], None],
+        on_word: Callable[[Word, TranscriptDelta], None],
     ) -> None:
         self.frames = 0
         self.muted = False
@@ -56,7 +61,7 @@ class Stream:
         self._input, self._decoder = InputBuffer(), Decoder(config.audio.format)
         self._overflow_reported_s = self._deaf_s = -math.inf
         self.pacer = Pacer()
-        self._journal, self._emit = journal, emit
+        self._journal, self._emit, self._on_word = journal, emit, on_word
         self._gain = Gain(config.audio.output.gain_db)
         self._own_events = bool(config.antiphon and config.antiphon.events)
         self._captions = Captions()
@@ -138,4 +143,5 @@ class Stream:
 
     def _record(self, word: Word) -> None:
         self._journal.add(word)
-        self._emit(self._captions.delta(word))
+        self._emit(delta := self._captions.delta(word))
+        self._on_word(word, delta)

@@ -10,6 +10,7 @@ from antiphon.api.conversation.journal import Caller, new_session_id
 from antiphon.api.conversation.outbox import MAX_JOURNALS, Outbox
 from antiphon.api.fleet import control
 from antiphon.api.media.call import Call
+from antiphon.api.media.dispatch import Dispatch
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.session import Session, State
 from antiphon.api.media.webrtc.peer import Peer
@@ -32,6 +33,7 @@ class Switchboard:
     ) -> None:
         self.calls: dict[str, Call] = {}
         self.outbox = Outbox()
+        self.dispatch = Dispatch()
         self.port = Port(udp, lambda: self.accepting, on_ticket)
         self._models, self._relays = models, relays
         self._sockets: set[WebSocket] = set()
@@ -48,6 +50,7 @@ class Switchboard:
 
     def tick(self, now_s: float) -> None:
         self.port.read(now_s)
+        self.dispatch.tick(now_s)
         frames: dict[Relay, list[InputFrame]] = {relay: [] for relay in self._relays}
         for session_id, call in list(self.calls.items()):
             if call.session.state is State.CLOSED:
@@ -135,7 +138,7 @@ class Switchboard:
     def _new_call(self, session_id: str, caller: Caller) -> Call:
         now_s = time.monotonic()
         session = Session(session_id, caller, self._models, now_s, time.time() - now_s)
-        return Call(session, self._relays, self.outbox, self._has_standby_room)
+        return Call(session, self._relays, self.outbox, self.dispatch, self._has_standby_room)
 
     def _has_standby_room(self) -> bool:
         sessions = (call.session for call in self.calls.values() if call.session.stream)

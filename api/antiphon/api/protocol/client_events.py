@@ -1,24 +1,20 @@
 """The events that a client sends."""
 
-from typing import Literal
+from typing import Literal, cast
 
 from pydantic import Field
 
 from antiphon.api.protocol.base import Name, Strict
 from antiphon.api.protocol.config import SessionConfig, SessionUpdateConfig
+from antiphon.api.protocol.decisions import DecisionItem
+from antiphon.api.protocol.items import ResponseItem
 from antiphon.api.protocol.limits import MAX_APPEND_CHARS
 
 type AudioEventType = Literal["session.input_audio.append", "session.output_audio.fixture.play"]
+type _Kind = Literal["instructions", "thinking", "commentary"]
 
 # Official events whose features are not built.
-UNSUPPORTED = {
-    "response.create": "Responses delegation",
-    "response.item.create": "Responses delegation",
-    "decision.create": "Decisions delegation",
-    "decision.item.create": "Decisions delegation",
-    "decision.item.delete": "Decisions delegation",
-    "transport.dtmf.send": "SIP",
-}
+UNSUPPORTED = {"transport.dtmf.send": "SIP"}
 
 
 class ClientEvent(Strict):
@@ -50,12 +46,76 @@ class ContextAppend(ClientEvent):
     content: str = Field(max_length=MAX_APPEND_CHARS)
     delegation_id: Name | None
 
+    @property
+    def kind(self) -> _Kind:
+        return cast(_Kind, self.type.split(".")[1])
+
 
 class AudioEvent(ClientEvent):
     type: AudioEventType
     audio: str
 
 
+class DelegationCommand(ClientEvent):
+    """What the session leaves to its `Delegator`."""
+
+    type: str
+
+
+class ResponseItemCreate(DelegationCommand):
+    type: Literal["response.item.create"]
+    item: ResponseItem
+
+
+class ResponseCreate(DelegationCommand):
+    type: Literal["response.create"]
+
+
+class DecisionCreate(DelegationCommand):
+    type: Literal["decision.create"]
+    event_id: Name
+
+
+class DecisionItemCreate(DelegationCommand):
+    type: Literal["decision.item.create"]
+    item: DecisionItem
+
+
+class DecisionItemDelete(DelegationCommand):
+    type: Literal["decision.item.delete"]
+    item_id: Name
+
+
+class EndDelegation(DelegationCommand):
+    type: Literal["antiphon.delegation.complete", "antiphon.delegation.cancel"]
+    delegation_id: Name
+
+
+class SaySpeech(DelegationCommand):
+    """With a `delegation_id`, the words are that delegation's result."""
+
+    type: Literal["antiphon.speech.say"]
+    text: str = Field(max_length=MAX_APPEND_CHARS, pattern=r"\S")
+    delegation_id: Name | None = None
+
+
+class StopSpeech(DelegationCommand):
+    type: Literal["antiphon.speech.stop"]
+
+
 type AnyClientEvent = (
-    SessionStart | SessionUpdate | SessionClose | Mute | ContextAppend | AudioEvent
+    SessionStart
+    | SessionUpdate
+    | SessionClose
+    | Mute
+    | ContextAppend
+    | AudioEvent
+    | ResponseItemCreate
+    | ResponseCreate
+    | DecisionCreate
+    | DecisionItemCreate
+    | DecisionItemDelete
+    | EndDelegation
+    | SaySpeech
+    | StopSpeech
 )

@@ -1,11 +1,21 @@
 """A session's configuration: as the client gives it, and as the server resolves it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
 
+import msgspec
 from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import Name, Strict, refuse, refuse_unbuilt
+from antiphon.api.protocol.base import JsonObject, Name, Strict, refuse, refuse_unbuilt
+from antiphon.api.protocol.decisions import Triggers
+from antiphon.api.protocol.delegation import (
+    ClientDelegation,
+    Delegation,
+    DelegationUpdate,
+    ResponsesDelegation,
+    merged,
+)
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.protocol.permissions import ClientConfig
 
@@ -60,37 +70,42 @@ class InitialItem(Strict):
         return self
 
 
-class Delegation(Strict):
-    type: Literal["client"]
-    acknowledgement_delay_ms: int | None = Field(default=None, ge=0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _refuse_backends(cls, data: Any) -> Any:
-        if isinstance(data, dict) and data.get("type") in ("responses", "decisions"):
-            refuse_unbuilt(f"{data['type']} delegation", "type")
-        return data
-
-    @field_validator("acknowledgement_delay_ms")
-    @classmethod
-    def _refuse_delay(cls, delay_ms: int | None) -> int | None:
-        if delay_ms:
-            refuse_unbuilt("a delayed holding phrase")
-        return delay_ms
-
-
 def _only_off(what: str) -> AfterValidator:
     """For a feature that is not built: its setting passes only if it turns the feature off."""
     return AfterValidator(lambda value: refuse_unbuilt(what) if value else value)
 
 
-type Triggers = Annotated[list[Any], _only_off("Decisions triggers")]
+type _ToolNames = Annotated[list[Name], Field(max_length=limits.MAX_SESSION_TOOLS, fail_fast=True)]
 
 
 class Extensions(Strict):
-    """Antiphon's own settings. `events` opts in to the `antiphon.*` events."""
+    """Antiphon's own settings. `events` opts in to the `antiphon.*` events and commands."""
 
     events: bool = False
+    # Goes with each call of a tool webhook, and never to a model.
+    metadata: JsonObject | None = None
+    timezone: Name | None = None
+    delegate: Literal["auto", "always"] | None = None
+    # The project's registered tools that this session may use. By default, all.
+    tools: _ToolNames | None = None
+    # The client's own functions that change nothing.
+    read_only: _ToolNames | None = None
+
+    @field_validator("metadata")
+    @classmethod
+    def _check_metadata(cls, metadata: JsonObject) -> JsonObject:
+        if len(msgspec.json.encode(metadata)) > limits.MAX_METADATA_BYTES:
+            refuse("invalid_value", f"is over {limits.MAX_METADATA_BYTES} bytes of JSON")
+        return metadata
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except KeyError, OSError, ValueError:
+            refuse("invalid_value", "must be an IANA time zone, such as Europe/Paris")
+        return name
 
 
 class WakePolicy(Strict):
@@ -106,7 +121,7 @@ class SessionConfig(Strict):
         default=None, max_length=limits.MAX_HISTORY_MESSAGES, fail_fast=True
     )
     speech_eagerness: Literal["low", "medium", "high"] = "medium"
-    delegation: Delegation = Delegation(type="client")
+    delegation: Delegation = ClientDelegation(type="client")
     safety_identifier: Name | None = None
     store: Annotated[bool, _only_off("a stored recording")] | None = None
     triggers: Triggers | None = None
@@ -128,6 +143,19 @@ class SessionConfig(Strict):
             refuse("invalid_value", "needs a wake_policy, to end the pause", "idle_timeout_s")
         return self
 
+    def without_secrets(self) -> Self:
+        """As it may be shown or stored."""
+        if not isinstance(self.delegation, ResponsesDelegation):
+            return self
+        return self.model_copy(update={"delegation": self.delegation.without_secrets()})
+
+    def updated(self, update: SessionUpdateConfig) -> Self:
+        if update.delegation and update.delegation.type != self.delegation.type:
+            param = "session.delegation.type"
+            message = f"'{param}' cannot change after the start."
+            raise ProtocolError("immutable_field_update", message, param)
+        return merged(self, update)
+
 
 class SessionResource(SessionConfig):
     id: str
@@ -138,7 +166,7 @@ class SessionResource(SessionConfig):
 class SessionUpdateConfig(Strict):
     immutable = frozenset(SessionConfig.model_fields) - {"delegation", "triggers"}
 
-    delegation: Delegation | None = None
+    delegation: DelegationUpdate | None = None
     triggers: Triggers | None = None
 
 
@@ -146,7 +174,7 @@ def check_agreement(given: BaseModel, bound: BaseModel, path: str = "session") -
     """A client may repeat the settings of its client secret, but change none."""
     for name in sorted(given.model_fields_set):
         asked, fixed, param = getattr(given, name), getattr(bound, name), f"{path}.{name}"
-        if isinstance(asked, BaseModel) and isinstance(fixed, BaseModel):
+        if isinstance(asked, Strict) and type(asked) is type(fixed):
             check_agreement(asked, fixed, param)
         elif asked != fixed:
             message = f"'{param}' differs from the setting that the client secret is bound to."

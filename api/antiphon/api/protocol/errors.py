@@ -1,15 +1,17 @@
 """Every error that a client can get, over WebSocket or HTTP."""
 
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 from pydantic import BaseModel
 
 type RequestCode = Literal[
     "context_injection_incomplete",
     "context_limit_exceeded",
+    "delegation_timeout",
     "event_not_allowed",
     "fixture_active",
     "forbidden",
+    "function_call_outputs_required",
     "handshake_failed",
     "immutable_field_update",
     "input_audio_overflow",
@@ -31,20 +33,29 @@ type RequestCode = Literal[
     "session_not_started",
     "slow_client",
     "start_timeout",
+    "too_many_delegations",
     "too_many_sidebands",
     "too_many_tools",
     "tool_call_closed",
     "tool_exists",
+    "tool_outputs_required",
     "unknown_event",
     "unknown_parameter",
     "unsupported_feature",
 ]
 type ServerCode = Literal[
+    "backend_failed",
+    "backend_not_configured",
+    "backend_rate_limited",
+    "backend_rejected",
+    "backend_timeout",
+    "backend_unavailable",
     "engine_failed",
     "internal_error",
     "server_at_capacity",
     "server_shutting_down",
     "server_unavailable",
+    "tool_loop_limit",
     "worker_lost",
 ]
 type Code = RequestCode | ServerCode
@@ -56,6 +67,11 @@ class ErrorBody(BaseModel):
     message: str
     param: str | None = None
     client_event_id: str | None = None
+
+    def error(self) -> ProtocolError:
+        if self.type == "server_error":
+            return ServerError(cast(ServerCode, self.code), self.message)
+        return ProtocolError(self.code, self.message, self.param)
 
 
 class ProtocolError(Exception):

@@ -1,6 +1,6 @@
 """Turns a client's message into an event or a request, or into an error that names the cause."""
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import msgspec
 import pybase64
@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import REFUSAL
+from antiphon.api.protocol.base import REFUSAL, literals
 from antiphon.api.protocol.client_events import UNSUPPORTED, AnyClientEvent, AudioEventType
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 
@@ -21,14 +21,10 @@ class QuickAudio(msgspec.Struct, forbid_unknown_fields=True):
     event_id: Annotated[str, msgspec.Meta(max_length=limits.MAX_NAME_CHARS)] | None = None
 
 
-def _members(alias: Any) -> tuple[Any, ...]:
-    return get_args(getattr(alias, "__value__", alias))
-
-
 _MODELS: dict[str, type[AnyClientEvent]] = {
     name: model
-    for model in _members(AnyClientEvent)
-    for name in _members(model.model_fields["type"].annotation)
+    for model in literals(AnyClientEvent)
+    for name in literals(model.model_fields["type"].annotation)
 }
 _QUICK_AUDIO = msgspec.json.Decoder(QuickAudio)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)

@@ -57,9 +57,12 @@ class ClientConfig(Strict):
 
     data_channel: DataChannel
 
-    def may_receive(self, kind: str) -> bool:
+    def may_receive(self, kind: str, response_event: str | None = None) -> bool:
         allowed = self.data_channel.allowed_server_events
-        return allowed == "all" or any(selector.type == kind for selector in allowed)
+        return allowed == "all" or any(
+            selector.type == kind and selector.response_event == response_event
+            for selector in allowed
+        )
 
 
 def check_command(kind: str, via: Via, client: ClientConfig | None) -> None:

@@ -1,15 +1,19 @@
 """The events that the server sends."""
 
 import secrets
-from typing import Literal, Self
+from typing import Any, Literal, Self, override
 
 import pybase64
 from pydantic import BaseModel, Field
 
 from antiphon.api.protocol.config import SessionResource
+from antiphon.api.protocol.decisions import DecisionItem, TranscriptType
 from antiphon.api.protocol.errors import ErrorBody
+from antiphon.api.protocol.permissions import ClientConfig
 
 type CloseReason = Literal["close_requested", "expired", "remote_hangup", "connection_lost"]
+type Target = Literal["client", "responses", "decisions"]
+type Outcome = Literal["completed", "cancelled", "superseded", "failed"]
 type AppendedType = Literal[
     "session.instructions.appended", "session.thinking.appended", "session.commentary.appended"
 ]
@@ -27,8 +31,17 @@ class ServerEvent(BaseModel):
         """Without the texts of the session in it, if it has one."""
         if not isinstance(session := getattr(self, "session", None), SessionResource):
             return self
-        texts = dict.fromkeys(["instructions", "input", "client"])
+        texts = dict.fromkeys(["instructions", "input", "client", "triggers", "antiphon"])
+        if session.delegation.type != "client":
+            texts["delegation"] = None
         return self.model_copy(update={"session": session.model_copy(update=texts)})
+
+    def shortened(self) -> Self:
+        """For a data channel that would not take it whole."""
+        return self.brief()
+
+    def may_reach(self, client: ClientConfig) -> bool:
+        return client.may_receive(self.type)
 
 
 class Usage(BaseModel):
@@ -76,7 +89,7 @@ class ContextAppended(ServerEvent):
 
 
 class TranscriptDelta(ServerEvent):
-    type: Literal["session.input_transcript.delta", "session.output_transcript.delta"]
+    type: TranscriptType
     delta: str
     start_ms: int
     end_ms: int
@@ -87,8 +100,101 @@ class ErrorEvent(ServerEvent):
     error: ErrorBody
 
 
+class DelegationResource(BaseModel):
+    type: Literal["delegation"] = "delegation"
+    id: str
+    target: Target
+    response_id: str | None = None
+
+
+class DelegationCreated(ServerEvent):
+    type: Literal["session.delegation.created"] = "session.delegation.created"
+    delegation: DelegationResource
+    offset_ms: int
+
+
+class _OfDelegation(ServerEvent):
+    """Work that belongs to no delegation has a null `delegation_id`."""
+
+    delegation_id: str | None
+
+    @override
+    def encode(self) -> bytes:
+        return self.model_dump_json(exclude={"client_event_id"}).encode()
+
+
+class ResponseEvent(_OfDelegation):
+    type: Literal["response.event"] = "response.event"
+    event: dict[str, Any]
+
+    @override
+    def shortened(self) -> Self:
+        return self.model_copy(update={"event": {"type": self.event["type"]}})
+
+    @override
+    def may_reach(self, client: ClientConfig) -> bool:
+        return client.may_receive(self.type, self.event["type"])
+
+
+class DecisionEvent(_OfDelegation):
+    type: Literal["decision.event"] = "decision.event"
+    event: dict[str, Any]
+    trigger_id: str | None = None
+    source_event_id: str | None = None
+    source_event_type: TranscriptType | None = None
+
+    @override
+    def may_reach(self, client: ClientConfig) -> bool:
+        source = self.source_event_type
+        return client.may_receive(self.type) and (source is None or client.may_receive(source))
+
+
+class DecisionItemCreated(ServerEvent):
+    type: Literal["decision.item.created"] = "decision.item.created"
+    item: DecisionItem
+
+
+class DecisionItemDeleted(ServerEvent):
+    type: Literal["decision.item.deleted"] = "decision.item.deleted"
+    item_id: str
+
+
+# Antiphon's own, which are sent only on opt-in.
+
+
+class TaskText(ServerEvent):
+    type: Literal["antiphon.delegation.task"] = "antiphon.delegation.task"
+    delegation_id: str
+    text: str
+
+
+class DelegationEnded(ServerEvent):
+    type: Literal["antiphon.delegation.ended"] = "antiphon.delegation.ended"
+    delegation_id: str
+    outcome: Outcome
+
+
+class ToolCalled(_OfDelegation):
+    """A tool webhook, whose call the client does not otherwise see."""
+
+    type: Literal["antiphon.tool.call"] = "antiphon.tool.call"
+    call_id: str
+    name: str
+    status: Literal["running", "completed", "failed"]
+    fault: str | None = None
+
+
+class SpeechEnded(ServerEvent):
+    type: Literal["antiphon.speech.ended"] = "antiphon.speech.ended"
+    outcome: Literal["spoken", "interrupted", "dropped"]
+
+
+class SpeechStopped(ServerEvent):
+    type: Literal["antiphon.speech.stopped"] = "antiphon.speech.stopped"
+
+
 class ReplyTimed(ServerEvent):
-    """Where the time went before the reply that starts at `start_ms`. Sent only on opt-in."""
+    """Where the time went before the reply that starts at `start_ms`."""
 
     type: Literal["antiphon.reply.timing"] = "antiphon.reply.timing"
     start_ms: int

@@ -59,5 +59,5 @@ class EventChannel:
             event = self._waiting.popleft()
             message = event.encode()
             if 0 < self._max_message_bytes < len(message):
-                message = event.brief().encode()
+                message = event.shortened().encode()
             self._channel.send(message.decode())
