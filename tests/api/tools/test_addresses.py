@@ -5,7 +5,7 @@ import datetime
 import ssl
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
-import httpx
+import httpx2
 import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -27,7 +27,7 @@ NOT_PUBLIC = [
 ]
 
 
-class Network(httpx.AsyncBaseTransport):
+class Network(httpx2.AsyncBaseTransport):
     """Stands for both the resolver and the wire. Each look-up gets the next of `answers`."""
 
     def __init__(self, *answers, allow=(), faults=(), status=200):
@@ -46,7 +46,7 @@ class Network(httpx.AsyncBaseTransport):
         if self.faults:
             raise self.faults.pop(0)
         headers = {"Location": "http://10.0.0.1/", "Set-Cookie": "a=b"}
-        return httpx.Response(self.status, headers=headers, stream=httpx.ByteStream(b"{}"))
+        return httpx2.Response(self.status, headers=headers, stream=httpx2.ByteStream(b"{}"))
 
     def post(self, url="https://tools.test:8443/a?b=c"):
         return asyncio.run(self.sender.post(url, {}, b"{}"))
@@ -59,7 +59,7 @@ class Network(httpx.AsyncBaseTransport):
 @pytest.mark.parametrize("address", NOT_PUBLIC)
 def test_nothing_is_sent_to_an_address_that_is_not_public(address):
     network = Network([address])
-    for url in "http://tools.test", httpx.URL(scheme="http", host=address):
+    for url in "http://tools.test", httpx2.URL(scheme="http", host=address):
         with pytest.raises(NotAllowed):
             network.post(str(url))
     assert network.looked_up == ["tools.test"] and not network.requests
@@ -98,9 +98,9 @@ def test_it_follows_no_redirect_and_keeps_no_cookie():
 
 def test_only_a_failure_to_connect_moves_on_and_only_to_a_checked_address():
     addresses = ["10.0.0.1", PUBLIC_V6, "127.0.0.1", PUBLIC]
-    network = Network(addresses, faults=[httpx.ConnectError("")])
+    network = Network(addresses, faults=[httpx2.ConnectError("")])
     assert network.post().status == 200 and network.reached == [PUBLIC_V6, PUBLIC]
-    network = Network(addresses, faults=[httpx.ReadError("")])
+    network = Network(addresses, faults=[httpx2.ReadError("")])
     with pytest.raises(Broken):
         network.post()
     assert network.reached == [PUBLIC_V6]

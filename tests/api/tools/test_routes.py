@@ -63,7 +63,7 @@ def test_a_tool_is_registered_changed_rotated_and_deleted(server):
         ({"url": "file:///tmp/tool"}, "url"),
         ({"url": "http://"}, "url"),
         ({"url": "http://tools.test:99999"}, "url"),
-        ({"url": "http://xn--.test"}, "url"),
+        ({"url": "http://[tools"}, "url"),
         ({"url": "https://user:password@tools.test"}, "url"),
         ({"url": "http://127.0.0.2/"}, "url"),
         ({"url": "http://[::ffff:127.0.0.2]/"}, "url"),

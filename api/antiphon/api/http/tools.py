@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-import httpx
+import httpx2
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
@@ -31,7 +31,7 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
 
     async def check(fields: requests.CreateTool | requests.ChangeTool) -> None:
         # A name is checked at each call instead, since what it resolves to can change.
-        address = fields.url and literal(httpx.URL(fields.url).host)
+        address = fields.url and literal(httpx2.URL(fields.url).host)
         if address and address not in webhooks.sender.reach:
             message = f"'url' is not a public address, and {ALLOW_VARIABLE} does not list it."
             raise ProtocolError("invalid_value", message, "url")

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Self
 
-import httpx
+import httpx2
 import msgspec
 from pydantic import AfterValidator, Field, model_validator
 
@@ -19,9 +19,9 @@ def _check_name(name: str) -> str:
 
 def _check_url(text: str) -> str:
     try:
-        url = httpx.URL(text)
+        url = httpx2.URL(text)
         usable = url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65_536
-    except httpx.InvalidURL, UnicodeError:
+    except httpx2.InvalidURL, UnicodeError:
         usable = False
     if not usable:
         refuse("invalid_value", "must be an http or https URL")

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
-import httpx
+import httpx2
 
 from antiphon.api.delegation.tools.addresses import Address, Reach, literal
 from antiphon.api.delegation.tools.limits import MAX_REPLY_BYTES
@@ -32,7 +32,7 @@ class Broken(Exception):
 @dataclass(frozen=True)
 class Reply:
     status: int
-    headers: httpx.Headers
+    headers: httpx2.Headers
     # None if it is too large.
     body: bytes | None
 
@@ -47,18 +47,18 @@ class Sender:
         self,
         reach: Reach,
         resolver: Resolver = resolve,
-        transport: httpx.AsyncBaseTransport | None = None,
+        transport: httpx2.AsyncBaseTransport | None = None,
     ) -> None:
         self.reach, self._resolve = reach, resolver
         # A bare transport has no redirects, proxies or cookies. It pools by address, so a kept
         # connection could serve a name that its certificate was never checked against.
-        self._transport = transport or httpx.AsyncHTTPTransport(
-            limits=httpx.Limits(max_connections=None, max_keepalive_connections=0)
+        self._transport = transport or httpx2.AsyncHTTPTransport(
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0)
         )
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
         """The caller sets the deadline."""
-        target = httpx.URL(url)
+        target = httpx2.URL(url)
         *others, last = await self._addresses(target.raw_host.decode())
         for address in others:
             with suppress(NotSent):
@@ -77,13 +77,13 @@ class Sender:
 
     async def _post(
         self,
-        target: httpx.URL,
+        target: httpx2.URL,
         address: Address,
         headers: Mapping[str, str],
         body: bytes,
         connect_s: float | None,
     ) -> Reply:
-        request = httpx.Request(
+        request = httpx2.Request(
             "POST",
             target.copy_with(host=str(address)),
             headers={**headers, "Host": target.netloc.decode(), "Accept-Encoding": "identity"},
@@ -96,14 +96,14 @@ class Sender:
         try:
             async with aclosing(await self._transport.handle_async_request(request)) as response:
                 return Reply(response.status_code, response.headers, await _read(response))
-        except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+        except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             refused = "its certificate is not valid" if "CERTIFICATE" in str(error) else None
             raise NotSent(refused or "it took no connection") from None
-        except httpx.TransportError, OSError:
+        except httpx2.TransportError, OSError:
             raise Broken from None
 
 
-async def _read(response: httpx.Response) -> bytes | None:
+async def _read(response: httpx2.Response) -> bytes | None:
     body = bytearray()
     # Raw, because a compressed reply could expand without bound.
     async for chunk in response.aiter_raw():
