@@ -68,21 +68,19 @@ class Compute:
 
     def run_step(self) -> bool:
         """Runs the most urgent step, the oldest job's among equals. False if there is none."""
-        with self._changed:
-            job = self._most_urgent()
-        if job:
+        if job := min(self.runnable(), key=lambda job: job.slack_ms(), default=None):
             job.advance()
         return job is not None
 
     def run_forever(self) -> None:
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: self._most_urgent() is not None)
+                self._changed.wait_for(self.runnable)
             self.run_step()
 
-    def _most_urgent(self) -> Job[Any] | None:
-        for ended in [job for job in self._jobs if job.over]:
-            self._jobs.remove(ended)
-            ended.release()
-        job = min(self._jobs, key=lambda job: job.slack_ms(), default=None)
-        return job if job and job.slack_ms() < IDLE else None
+    def runnable(self) -> list[Job[Any]]:
+        with self._changed:
+            for ended in [job for job in self._jobs if job.over]:
+                self._jobs.remove(ended)
+                ended.release()
+            return [job for job in self._jobs if job.slack_ms() < IDLE]

@@ -1,7 +1,6 @@
 """Whisper for a window that keeps growing: each pass checks the last one's tokens in one run."""
 
 import itertools
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,19 +8,15 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from antiphon.inference.composed.models.decoder import DecoderState, continuation
-from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph, log_softmax
-from antiphon.inference.composed.models.whisper_encoder import (
-    POSITION_SAMPLES,
-    SAMPLE_RATE_HZ,
-    WhisperEncoder,
-)
+from antiphon.inference.composed.models.decoder import continuation
+from antiphon.inference.composed.models.runtime import Floats, Steps
+from antiphon.inference.composed.models.whisper_encoder import POSITION_SAMPLES, SAMPLE_RATE_HZ
+from antiphon.inference.composed.models.whisper_network import CpuNetwork, Network, Reader
 
 # Faster than anyone speaks, so more than this is the decoder looping.
 _MOST_TOKENS_PER_S = 12
 _SPARE_TOKENS = 4
 _LOOP_REPEATS = 4
-_OPENINGS = 24
 # Whisper hears faint speech better when it is brought up to an ordinary level.
 _PEAK, _FAINTEST_PEAK = 0.5, 0.05
 
@@ -51,75 +46,44 @@ class Heard:
 
 
 class Whisper:
-    def __init__(self, folder: Path) -> None:
-        config = json.loads((folder / "config.json").read_bytes())
-        special = json.loads((folder / "generation_config.json").read_bytes())
+    def __init__(self, folder: Path, network: Network | None = None) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
-        self._encode = WhisperEncoder(folder)
-        self._decoder = load_graph(folder / "decoder.onnx")
-        self._embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
-        self._positions = np.load(folder / "positions.npy").astype(np.float32)
-        heads = config["decoder_attention_heads"]
-        self._shape = (
-            config["decoder_layers"],
-            heads,
-            len(self._positions),
-            config["d_model"] // heads,
-        )
-        self._end = special["eos_token_id"]
-        self._no_speech = special["no_timestamps_token_id"] - 1
-        self._prompt = [special["decoder_start_token_id"]]
-        if special["is_multilingual"]:
-            self._prompt += special["lang_to_id"]["<|en|>"], special["task_to_id"]["transcribe"]
-        self._prompt.append(special["no_timestamps_token_id"])
-        self._banned = np.zeros(config["vocab_size"], np.float32)
-        self._banned[special["suppress_tokens"]] = self._banned[self._end + 1 :] = -np.inf
+        self._network = network or CpuNetwork(folder)
 
-    def new_state(self) -> DecoderState:
-        return DecoderState(self._decoder, *self._shape)
+    def new_state(self) -> Reader:
+        return self._network.new_reader()
 
-    def transcribe(self, state: DecoderState, audio: Floats, guess: Sequence[int]) -> Steps[Heard]:
+    def transcribe(self, state: Reader, audio: Floats, guess: Sequence[int]) -> Steps[Heard]:
         """Decodes greedily. A good `guess` at the tokens saves time and changes nothing."""
         peak = max(float(np.abs(audio).max()), _FAINTEST_PEAK)
-        state.bind(self._encode(audio * np.float32(_PEAK / peak)))
-        state.tokens.clear()
-        positions = len(audio) // POSITION_SAMPLES
+        state.hear(audio * np.float32(_PEAK / peak))
+        end, positions = self._network.layout.end, len(audio) // POSITION_SAMPLES
         limit = _SPARE_TOKENS + len(audio) * _MOST_TOKENS_PER_S // SAMPLE_RATE_HZ
         tokens: list[int] = []
         logprobs: list[float] = []
         attention: list[Floats] = []
         no_speech, openings = 0.0, []
-        certain, guessed = self._prompt, list(guess[:limit])
-        while len(tokens) < limit and self._end not in tokens[-1:]:
-            yield
-            fed, at = certain + guessed, len(state.tokens)
-            embedded = self._embeddings[fed] + self._positions[at : at + len(fed)]
-            rows = [0, *range(len(certain) - 1, len(fed))] if at == 0 else range(len(fed))
-            logits, alignment = state.read(fed, embedded, rows)
-            if at == 0:
-                no_speech = float(np.exp(log_softmax(logits[0])[self._no_speech]))
-                logits, alignment = logits[1:], alignment[1:]
-                openings = self._openings(logits[0])
-            for row, looked, expected in itertools.zip_longest(logits, alignment, guessed):
-                scores = log_softmax(row + self._banned)
-                tokens.append(int(scores.argmax()))
-                logprobs.append(scores[tokens[-1]])
+        guessed = list(guess[:limit])
+        while len(tokens) < limit and end not in tokens[-1:]:
+            scores = yield from state.score(tokens.copy(), guessed)
+            if not tokens:
+                no_speech = scores.no_speech
+                openings = [(self._tokenizer.decode([t]), chance) for t, chance in scores.openings]
+            for (token, logprob, looked), expected in itertools.zip_longest(
+                scores.choices, guessed
+            ):
+                tokens.append(token)
+                logprobs.append(logprob)
                 attention.append(looked[:positions])
-                if tokens[-1] != expected:
+                if token != expected:
                     break
             if period := _loop_period(tokens):
                 del tokens[-period * (_LOOP_REPEATS - 1) :]
                 break
-            del state.tokens[len(self._prompt) + len(tokens) - 1 :]
-            certain, guessed = tokens[-1:], continuation(tokens, guess, limit - len(tokens))
-        tokens = [token for token in tokens if token != self._end]
+            guessed = continuation(tokens, guess, limit - len(tokens))
+        tokens = [token for token in tokens if token != end]
         words = self._words(tokens, logprobs, np.array(attention[: len(tokens)]), positions)
         return Heard(words, tokens, no_speech, float(np.mean(logprobs)), openings)
-
-    def _openings(self, logits: Floats) -> list[tuple[str, float]]:
-        chances = np.exp(log_softmax(logits + self._banned))
-        likeliest = np.argpartition(chances, -_OPENINGS)[-_OPENINGS:].tolist()
-        return [(self._tokenizer.decode([token]), float(chances[token])) for token in likeliest]
 
     def _words(
         self, tokens: list[int], logprobs: list[float], attention: Floats, positions: int

@@ -18,7 +18,7 @@ from pathlib import Path
 
 import torch
 
-from antiphon.inference.native.bench import ours, report
+from antiphon.inference.native.bench import ours, recogniser, report
 from antiphon.inference.native.bench.results import Results
 from antiphon.inference.native.model import shapes
 from antiphon.inference.native.model.language import LanguageModel
@@ -32,7 +32,7 @@ def measure(steps: int | None, with_peer: bool) -> Results:
     def say(stage: str) -> None:
         print(f"{time.monotonic() - started_s:4.0f} s  {stage}", file=sys.stderr)
 
-    if torch.cuda.is_available():
+    if full := torch.cuda.is_available():
         device, dtype, shape, most, goal = (
             torch.device("cuda"),
             torch.bfloat16,
@@ -66,16 +66,21 @@ def measure(steps: int | None, with_peer: bool) -> Results:
         for share in 1, 2:
             frames = shape.window_frames // share
             say(f"{'8-bit' if eight_bit else 'plain'} cache, {frames} frames")
-            gc.collect()
-            trial = ours.Trial(runner := Runner(model, codec, Options(frames, most, eight_bit)))
+            trial = ours.Trial(Runner(model, codec, Options(frames, most, eight_bit)))
             if eight_bit and share == 2:
                 results.curves.append(trial.curve(False, steps))
             results.curves.append(trial.curve(True, steps))
-            if eight_bit:
-                results.joining.append(
-                    trial.joining(min(goal * share, runner.slots - 1), 3 * steps)
-                )
-            del trial, runner
+            del trial
+            gc.collect()
+    whisper = recogniser.random_whisper(recogniser.WHISPER_BASE if full else recogniser.TOY, device)
+    for share in 1, 2:
+        frames = shape.window_frames // share
+        say(f"live, {frames} frames")
+        trial = ours.Trial(runner := Runner(model, codec, Options(frames, goal * share + 1, True)))
+        for beside in (None, False), (whisper, False), (whisper, True):
+            results.live.append(trial.live(runner.slots - 1, 2 * steps, *beside))
+        del trial, runner
+        gc.collect()
     say("done")
     return results
 

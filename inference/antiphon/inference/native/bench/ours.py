@@ -3,13 +3,17 @@
 import gc
 import math
 import time
+from collections import deque
+from contextlib import ExitStack
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from antiphon.inference.gpu.whisper import BatchedWhisper
 from antiphon.inference.native.bench import results
-from antiphon.inference.native.bench.results import Curve, Joining, LogitError, Point
+from antiphon.inference.native.bench.recogniser import recognising
+from antiphon.inference.native.bench.results import Curve, Live, LogitError, Point
 from antiphon.inference.native.model import tokens
 from antiphon.inference.native.model.attention import Cache
 from antiphon.inference.native.model.batcher import UNFORCED, Batcher, Lane
@@ -22,6 +26,7 @@ from antiphon.inference.native.model.tokens import Floats, Ints
 _COUNTS = 1, 8, 16, 32, 48, 64, 96, 128
 _PROMPT_TOKENS, _VOICE_FRAMES = 200, 64
 _JOIN_EVERY_STEPS = 5
+_STEP_S = STEP_MS / 1000
 
 
 class Trial:
@@ -43,39 +48,47 @@ class Trial:
             points.append(Point(sessions, *times_ms, max(0, used_bytes) / 1e9))
         return Curve("antiphon", runner.cache.data.dtype.itemsize * 8, frames, points)
 
-    def joining(self, sessions: int, steps: int) -> Joining:
-        """Steps at the live clock. A caller arrives at a random moment, steps once, and leaves."""
-        frames, step_s = self._runner.options.window_frames, STEP_MS / 1000
+    def live(
+        self, sessions: int, steps: int, whisper: BatchedWhisper | None, dictated: bool
+    ) -> Live:
+        """With `dictated`, a quarter of the sessions are being made to say synthesised speech."""
+        frames = self._runner.options.window_frames
         self._set_sessions(sessions, frames)
+        steps_ms: list[float] = []
+        prefills_ms: list[float] = []
         gc.freeze()
-        due_s = time.perf_counter() + step_s * np.arange(1, steps + 1)
-        arrivals_s = due_s[: -2 * _JOIN_EVERY_STEPS : _JOIN_EVERY_STEPS].copy()
-        arrivals_s += self._random.random(len(arrivals_s)) * step_s
-        waits_ms: list[float] = []
-        answered_ms, guest = [], None
-        for start_s in due_s:
-            audio = results.noise(sessions + 1, self._random)
-            while (now_s := time.perf_counter()) < start_s:
-                if (
-                    not guest
-                    and len(waits_ms) < len(arrivals_s)
-                    and now_s >= arrivals_s[len(waits_ms)]
-                ):
-                    guest = self._open(0)
-                if not self._batcher.prefill(start_s - now_s):
-                    time.sleep(min(0.001, start_s - now_s))
-                elif guest and guest.live:
-                    waits_ms.append((time.perf_counter() - arrivals_s[len(waits_ms)]) * 1000)
-                    self._lanes.append(guest)
-            self._step(audio)
-            answered_ms.append(float(time.perf_counter() - start_s) * 1000)
-            if guest and guest.live:
-                self._set_sessions(sessions, frames)
-                guest = None
+        with ExitStack() as beside_us:
+            recognitions_ms = (
+                beside_us.enter_context(recognising(whisper, sessions)) if whisper else []
+            )
+            clock_s = time.perf_counter() + _STEP_S * np.arange(1, steps + 1)
+            joins_s = clock_s[::_JOIN_EVERY_STEPS]
+            arrivals_s = deque(joins_s + self._random.random(len(joins_s)) * _STEP_S)
+            guest = None
+            for due_s in clock_s.tolist():
+                audio = results.noise(sessions + 1, self._random)
+                while (now_s := time.perf_counter()) < due_s:
+                    if not guest and arrivals_s and now_s >= arrivals_s[0]:
+                        guest = self._open(0)
+                    if not self._batcher.prefill(due_s - now_s):
+                        time.sleep(min(0.001, due_s - now_s))
+                    elif guest and guest.live:
+                        prefills_ms.append(float(time.perf_counter() - arrivals_s.popleft()) * 1000)
+                        self._lanes.append(guest)
+                self._step(audio)
+                if dictated:
+                    self._batcher.encode(list(zip(self._lanes[::4], audio, strict=False)))
+                steps_ms.append((time.perf_counter() - due_s) * 1000)
+                if guest and guest.live:
+                    guest = None
+                    self._batcher.close(self._lanes.pop())
         gc.unfreeze()
-        late = sum(taken_ms > STEP_MS for taken_ms in answered_ms)
-        waits = len(waits_ms), float(np.median(waits_ms)), max(waits_ms, default=math.nan)
-        return Joining(sessions, frames, len(self._prompt()), *waits, steps, max(answered_ms), late)
+        if guest:
+            self._batcher.close(guest)
+        beside = (
+            " and ".join(["recogniser"] * bool(whisper) + ["dictation"] * dictated) or "nothing"
+        )
+        return Live(sessions, frames, beside, steps_ms, prefills_ms, recognitions_ms)
 
     def _step(self, audio: Floats) -> None:
         batch = [(lane, heard, UNFORCED) for lane, heard in zip(self._lanes, audio, strict=False)]
@@ -93,7 +106,7 @@ class Trial:
     def _open(self, frames: int) -> Lane:
         prompt = tokens.to_steps(self._prompt())
         # Calls of different ages, so that their pages turn over at different steps.
-        past = max(0, frames - len(prompt)) + (self._random.integers(PAGE_FRAMES) if frames else 0)
+        past = max(0, frames - len(prompt)) + int(self._random.integers(PAGE_FRAMES)) * bool(frames)
         steps = np.concatenate([prompt, _random_steps(self._runner.model, past, self._random)])
         lane = self._batcher.open(steps, len(prompt), seed=len(self._lanes))
         assert lane, "the runner has room for each of its slots"
@@ -120,7 +133,6 @@ def logit_errors(model: LanguageModel) -> list[LogitError]:
         pages = Pages(count, shape.window_frames, size)
         cache = Cache(shape.temporal, count, PAGE_FRAMES, model.device, dtype)
         span = pages.open(steps[:0])
-        assert span
         for part in columns[:frames].split(size):
             row = torch.from_numpy(pages.grow(span, size)).to(model.device)
             states = model.read(part[None], row[None], cache, shape.window_frames)[0]

@@ -1,5 +1,6 @@
 """The benchmark's tables and plot."""
 
+import statistics
 from pathlib import Path
 
 from antiphon.inference.native.bench.results import Curve, Results
@@ -15,20 +16,20 @@ def tables(results: Results) -> str:
             figures = point.p50_ms, point.p99_ms, point.memory_gb
             lines.append(_row(_label(curve), sessions, *(f"{x:.1f}" for x in figures)))
     lines += ["", "Bold is the most sessions that fitted with p99 under 80 ms.", ""]
-    lines += _table(
-        "Live sessions", "Prompt frames", "Joins", "Prefill p50, worst ms", "Worst step ms", "Late"
-    )
+    heads = "Live sessions", "Beside the model", "Step ms", "Late steps", "Prefill ms", "Reading ms"
+    lines += _table(*heads)
     lines += [
         _row(
             f"{run.sessions} at {run.frames} frames",
-            run.prompt_frames,
-            run.joins,
-            f"{run.p50_ms:.0f}, {run.worst_ms:.0f}",
-            f"{run.worst_step_ms:.1f}",
-            f"{run.late_steps} of {run.steps} steps",
+            run.beside,
+            _spread(run.steps_ms),
+            f"{sum(taken_ms > STEP_MS for taken_ms in run.steps_ms)} of {len(run.steps_ms)}",
+            _spread(run.prefills_ms),
+            _spread(run.recognitions_ms),
         )
-        for run in results.joining
+        for run in results.live
     ]
+    lines += ["", "Times there are the median, then the worst."]
     lines += ["", *_table("Cache", "Logit error", "KL divergence, nats", "Same top token")]
     lines += [
         _row(
@@ -76,3 +77,7 @@ def _row(*cells: object) -> str:
 
 def _table(*heads: str) -> list[str]:
     return [_row(*heads), "|---" * len(heads) + "|"]
+
+
+def _spread(times_ms: list[float]) -> str:
+    return f"{statistics.median(times_ms):.0f}, {max(times_ms):.0f}" if times_ms else ""

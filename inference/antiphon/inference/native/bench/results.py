@@ -41,18 +41,18 @@ class Curve:
 
 
 @dataclass(frozen=True)
-class Joining:
-    """Callers who join one after another, while `sessions` others are live at the true clock."""
+class Live:
+    """A run at the true clock, while further callers join one after another.
+
+    A step's time runs from when it was due, and a prefill's from the caller's arrival.
+    """
 
     sessions: int
     frames: int
-    prompt_frames: int
-    joins: int
-    p50_ms: float
-    worst_ms: float
-    steps: int
-    worst_step_ms: float
-    late_steps: int
+    beside: str
+    steps_ms: list[float]
+    prefills_ms: list[float]
+    recognitions_ms: list[float]
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Results:
     versions: str
     size: str
     curves: list[Curve] = field(default_factory=list)
-    joining: list[Joining] = field(default_factory=list)
+    live: list[Live] = field(default_factory=list)
     errors: list[LogitError] = field(default_factory=list)
 
 

@@ -117,5 +117,5 @@ def attend(qkv: Tensor, data: Tensor, scales: Tensor | None, view: View) -> Tens
 
 def _rotate(x: Tensor, turns: Tensor) -> Tensor:
     """Turns each pair of neighbouring channels of [frames, heads, head_dim]."""
-    swapped = x.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
+    swapped: Tensor = x.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
     return x * turns[:, None, 0] + swapped * turns[:, None, 1]

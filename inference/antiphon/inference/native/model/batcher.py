@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -25,10 +25,10 @@ class Lane:
     """One session's place in the batch. It is live once no columns are left to read."""
 
     slot: int
-    span: Span
-    columns: Ints
-    previous: Ints
     random: np.random.Generator
+    span: Span = field(default_factory=lambda: Span(0, []))
+    columns: Ints = field(init=False)
+    previous: Ints = field(init=False)
     stepped: int = 0
     encoded: int = 0
 
@@ -58,16 +58,24 @@ class Batcher:
         The same steps and seed always go on alike, so this also takes over another's session.
         Returns None if there is no room.
         """
-        if len(steps) < 2 or pinned_frames > min(
-            len(steps), self._runner.options.window_frames - 1
-        ):
-            raise ValueError("a session needs two steps, and a prompt that fits in the window")
-        columns = to_columns(steps, self._runner.model.shape.text_tokens)
-        if not self._free_slots or not (span := self._pages.open(columns[:pinned_frames])):
+        if not self._free_slots:
             return None
         random = np.random.Generator(np.random.PCG64(seed).advance(CALLER * len(steps)))
-        self._waiting.append(Lane(self._free_slots.pop(), span, columns[:-1], columns[-1], random))
-        return self._waiting[-1]
+        self.rewrite(lane := Lane(self._free_slots[-1], random), steps, pinned_frames)
+        self._free_slots.pop()
+        return lane
+
+    def rewrite(self, lane: Lane, steps: Ints, pinned_frames: int) -> None:
+        """Gives a session another past, to be prefilled. Its codec goes on undisturbed."""
+        window_frames = self._runner.options.window_frames
+        if len(steps) < 2 or pinned_frames > min(len(steps), window_frames - 1):
+            raise ValueError("a session needs two steps, and a prompt that fits in the window")
+        columns = to_columns(steps, self._runner.model.shape.text_tokens)
+        self._pages.close(lane.span)
+        lane.span = self._pages.open(columns[:pinned_frames])
+        lane.columns, lane.previous = columns[:-1], columns[-1]
+        if lane not in self._waiting:
+            self._waiting.append(lane)
 
     def close(self, lane: Lane) -> None:
         if lane in self._waiting:

@@ -24,9 +24,9 @@ def pages_for(frames: int) -> int:
     return -(-frames // PAGE_FRAMES)
 
 
-def most_pages(window_frames: int, pinned_frames: int) -> int:
-    """What a live session can come to hold. Its sliding part seldom starts on a page's edge."""
-    return pages_for(pinned_frames) + pages_for(window_frames - pinned_frames - 1) + 1
+def most_pages(window_frames: int) -> int:
+    """What a live session can hold: neither of its two parts need end on a page's edge."""
+    return pages_for(window_frames - 2) + 2
 
 
 @dataclass(eq=False)
@@ -44,10 +44,7 @@ class Pages:
     def __init__(self, count: int, window_frames: int, pass_frames: int) -> None:
         """`pass_frames` is the most that one `grow` adds."""
         self._window_frames = window_frames
-        # Only one session at a time grows by more than a frame.
-        spare = pages_for(pass_frames)
-        self.row_width = TABLE + most_pages(window_frames, 1) + 1 + spare
-        self.unreserved = count - spare
+        self.row_width = TABLE + most_pages(window_frames) + pages_for(pass_frames)
         self._free = list(range(count))
         self._holders = Counter[int]()
         # The oldest first.
@@ -58,12 +55,7 @@ class Pages:
     def held(self) -> int:
         return len(self._holders)
 
-    def open(self, prompt_columns: Ints) -> Span | None:
-        """Reserves all that the session can come to need, so that no running one ever lacks."""
-        needed = most_pages(self._window_frames, len(prompt_columns))
-        if needed > self.unreserved:
-            return None
-        self.unreserved -= needed
+    def open(self, prompt_columns: Ints) -> Span:
         chain, keys = hashlib.sha256(), []
         for end in range(PAGE_FRAMES, len(prompt_columns) + 1, PAGE_FRAMES):
             chain.update(prompt_columns[end - PAGE_FRAMES : end].tobytes())
@@ -71,7 +63,6 @@ class Pages:
         return Span(len(prompt_columns), keys)
 
     def close(self, span: Span) -> None:
-        self.unreserved += most_pages(self._window_frames, span.pinned_frames)
         for page in span.pages:
             self._release(page)
         span.pages.clear()

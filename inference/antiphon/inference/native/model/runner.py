@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
+from antiphon.inference.gpu.graphs import Graphed, batch_sizes, graph_pool
 from antiphon.inference.native.model.attention import Cache
-from antiphon.inference.native.model.graphs import Graphed, batch_sizes
 from antiphon.inference.native.model.language import LanguageModel, Sampling
 from antiphon.inference.native.model.mimi import Decoder, Encoder
 from antiphon.inference.native.model.pages import PAGE_FRAMES, Pages, most_pages, pages_for
@@ -45,13 +45,12 @@ class Runner:
         device, shape = model.device, model.shape
         dtype = torch.int8 if options.eight_bit else model.dtype
         self.page_bytes = PAGE_FRAMES * Cache.frame_bytes(shape.temporal, dtype)
-        session_pages = most_pages(options.window_frames, 1)
-        self.slots, pool = options.most_sessions, None
+        session_pages = most_pages(options.window_frames)
+        self.slots, pool = options.most_sessions, graph_pool(device)
         if device.type == "cuda":
             # The codec runs in single precision, which otherwise leaves the tensor cores idle.
             torch.set_float32_matmul_precision("high")
             torch.cuda.empty_cache()
-            pool = torch.cuda.graph_pool_handle()
             free_bytes = torch.cuda.mem_get_info(device)[0] - options.spare_bytes - _WORKING_BYTES
             session_bytes = session_pages * self.page_bytes + _SESSION_BYTES
             self.slots = min(self.slots, free_bytes // session_bytes)
@@ -59,6 +58,7 @@ class Runner:
                 raise NoRoomError(
                     f"a session needs {session_bytes / 1e9:.1f} GB beside the weights"
                 )
+        # Each slot has room for a full window, so a running session never lacks a page.
         count = self.slots * session_pages + pages_for(PASS_FRAMES[-1])
         self.pages = Pages(count, options.window_frames, PASS_FRAMES[-1])
         self.cache = Cache(shape.temporal, count, PAGE_FRAMES, device, dtype)

@@ -15,6 +15,11 @@ def batch_sizes(most: int) -> list[int]:
     return [*(size for size in (1, 4, 8, *range(16, most, 16)) if size < most), most]
 
 
+def graph_pool(device: torch.device) -> Any:
+    """Memory for the graphs of one thread. All threads share a stream, so none overlap."""
+    return torch.cuda.graph_pool_handle() if device.type == "cuda" else None
+
+
 class Graphed:
     def __init__(
         self,
@@ -25,7 +30,7 @@ class Graphed:
     ) -> None:
         """`blanks` are the arguments at the largest size, all zeros, which must mean padding.
 
-        Graphs that share a memory `pool` must not run at once. Without a pool, nothing is captured.
+        Without a `pool`, nothing is captured.
         """
         self._function, self._inputs = function, blanks
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, Sequence[Tensor]]] = {}
