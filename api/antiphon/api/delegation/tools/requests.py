@@ -20,7 +20,8 @@ def _check_name(name: str) -> str:
 def _check_url(text: str) -> str:
     try:
         url = httpx2.URL(text)
-        usable = url.scheme in ("http", "https") and url.host and 0 < (url.port or 1) < 65_536
+        named = re.fullmatch(rb"[\w.:-]+", url.raw_host)
+        usable = url.scheme in ("http", "https") and named and 0 < (url.port or 1) < 65_536
     except httpx2.InvalidURL, UnicodeError:
         usable = False
     if not usable:
