@@ -3,13 +3,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from antiphon.inference.composed.dialogue import (
+    BRIEF_TOKENS,
     MOST_HISTORY_TOKENS,
     MOST_MESSAGE_TOKENS,
     MOST_RULE_TOKENS,
     Dialogue,
     TooLong,
 )
-from antiphon.inference.link.entries import Context, Seed, Word
+from antiphon.inference.link.entries import Context, Say, Seed, Task, Word
 
 
 class Letters:
@@ -87,9 +88,36 @@ def test_a_retracted_cue_waits_again_and_is_not_doubled():
     assert dialogue.prompt("") == before
 
 
+def test_a_turn_that_was_handed_over_is_remembered_only_with_its_result():
+    live = make()
+    live.heard("Balance?")
+    live.drop_turn()
+    answer(live, "Nice day.", "Yes.")
+    assert "Balance" not in read(live.prompt("Hm.")) and not live.owes_reply
+    live.begin_recital("Balance?")
+    live.said("$5.")
+    asked = [Word("user", "Balance?", 0, 0), Task(7, "final", "Balance?", 0)]
+    chat = [Word("user", "Nice day.", 0, 0), Word("assistant", "Yes.", 0, 0)]
+    assert "Balance" not in read(make(*asked, *chat).prompt("Hm."))
+    for result in Say(1, "$5.", task=7), Context("commentary", "Tell them $5.", 7):
+        rebuilt = make(*asked, *chat, result, Word("assistant", "$5.", 0, 0))
+        assert (
+            read(rebuilt.prompt("Bye."))
+            == read(live.prompt("Bye."))
+            == "system:Be kind.|user:Nice day.|assistant:Yes.|user:Balance?|assistant:$5.|"
+            "user:Bye.|assistant:"
+        )
+
+
+def test_long_instructions_become_a_brief_that_leaves_room_for_rules():
+    rows = " ".join(f"Item {n} is on shelf {n}." for n in range(MOST_RULE_TOKENS // 10))
+    dialogue = make(instructions=f"You are Ada. {rows}")
+    assert dialogue.brief.startswith("You are Ada.") and len(dialogue.brief) <= BRIEF_TOKENS
+    dialogue.add_context(Context("instructions", "Rhyme."))
+    assert "Rhyme." in read(dialogue.prompt("Hi"))
+
+
 def test_what_does_not_fit_is_refused_whole():
-    with pytest.raises(TooLong, match=str(MOST_RULE_TOKENS)):
-        make(instructions="x" * MOST_RULE_TOKENS)
     dialogue = make(instructions="x" * (MOST_RULE_TOKENS - 10))
     before = dialogue.prompt("Hi")
     for kind in "instructions", "commentary", "thinking":

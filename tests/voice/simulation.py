@@ -4,7 +4,7 @@ import numpy as np
 
 from antiphon.api.cli.talk.audio import RATE_HZ
 from antiphon.inference.link.audio import FRAME_MS, FRAME_SAMPLES
-from antiphon.inference.link.entries import Context, Setup, Word
+from antiphon.inference.link.entries import Context, Policy, Said, Setup, Task, Word
 from antiphon.inference.link.messages import ReplyTiming
 from antiphon.inference.link.pcm import from_pcm, to_pcm
 from load.conversation.cases import SHORT_REPLIES
@@ -14,10 +14,11 @@ from load.signals import Span, Track, gain, sounds
 class Call:
     """One model step runs per frame, which is about what two cores manage."""
 
-    def __init__(self, engine, compute, instructions=SHORT_REPLIES, entries=(), **setup):
+    def __init__(self, engine, compute, instructions=SHORT_REPLIES, entries=(), tools=(), **setup):
         setup = {"voice": "ljspeech"} | setup
         self.session = engine.open(
-            Setup("antiphon-composed", instructions=instructions, **setup), entries
+            Setup("antiphon-composed", instructions=instructions, **setup),
+            [Policy(tools=tools), *entries],
         )
         self.microphone, self.speaker = Track(RATE_HZ), Track(RATE_HZ)
         self.notes = []
@@ -59,8 +60,28 @@ class Call:
         self.until(lambda: self.now_ms >= span.end_ms, span.end_ms + FRAME_MS)
         return span
 
-    def append(self, kind, text):
-        self.session.add_context(1, Context(kind, text))
+    def append(self, kind, text, task=None):
+        self.session.add_context(1, Context(kind, text, task))
+
+    def direct(self, *directions):
+        for direction in directions:
+            self.session.direct(direction)
+
+    def hand_over(self, clip):
+        """Says something that must become a task, and returns that once it is final."""
+        before = len(self.tasks("final"))
+        self.say(clip)
+        self.until(lambda: len(self.tasks("final")) > before, 3000)
+        return self.tasks("final")[-1]
+
+    def noted(self, kind):
+        return [(at_ms, note) for at_ms, note in self.notes if isinstance(note, kind)]
+
+    def tasks(self, stage):
+        return [task for _, task in self.noted(Task) if task.stage == stage]
+
+    def outcomes(self):
+        return {said.speech: said.outcome for _, said in self.noted(Said)}
 
     def await_sound(self):
         self.until(lambda: self.sounds(self.now_ms - FRAME_MS), 10_000)
@@ -94,4 +115,4 @@ class Call:
         return " ".join(word.text for _, word in self.words("assistant", since_ms))
 
     def replies(self):
-        return sum(isinstance(note, ReplyTiming) for _, note in self.notes)
+        return len(self.noted(ReplyTiming))

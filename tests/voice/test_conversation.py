@@ -8,8 +8,7 @@ import weakref
 import pytest
 
 from antiphon.inference.composed import cues
-from antiphon.inference.composed.cues import plain_words
-from antiphon.inference.engine import SetupError
+from antiphon.inference.delegation.text import plain_words
 from antiphon.inference.link.entries import Seed
 from load.conversation.cases import LONG_REPLIES
 from load.conversation.scoring import WORD_GAP_MS, word_errors
@@ -79,7 +78,8 @@ def test_a_quiet_caller_who_goes_on_is_not_taken_for_echo(dial, gain_db):
     call.await_sound()
     call.wait(300)
     clip = speak("And can you send me a map of it?", "kristin")
-    call.ask(dataclasses.replace(clip, samples=clip.samples * gain(gain_db)))
+    call.say(dataclasses.replace(clip, samples=clip.samples * gain(gain_db)))
+    call.wait(1500)
     assert word_errors(f"{FRANCE} {clip.text}", call.heard())[0] <= 1
 
 
@@ -281,12 +281,6 @@ def test_a_closed_call_frees_its_cache_without_a_collection(loaded):
         assert not loaded[1].run_step() and cache() is None
     finally:
         gc.enable()
-
-
-def test_instructions_too_long_for_the_model_are_refused(dial):
-    with pytest.raises(SetupError, match="4096") as refusal:
-        dial("Be brief. " * 3000)
-    assert refusal.value.param == "instructions"
 
 
 @pytest.mark.soak

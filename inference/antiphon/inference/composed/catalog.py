@@ -10,6 +10,7 @@ from typing import Literal
 
 import platformdirs
 
+from antiphon.inference.delegation import examples
 from antiphon.inference.engine import StartError
 
 FOLDER_VARIABLE = "ANTIPHON_MODEL_DIR"
@@ -21,7 +22,7 @@ _FORMAT = 1
 class Source:
     """A model on Hugging Face: a whole repository, or one Piper voice in it."""
 
-    kind: Literal["whisper", "llama", "piper"]
+    kind: Literal["whisper", "llama", "piper", "bert"]
     repository: str
     file: str = ""
 
@@ -37,7 +38,8 @@ class Source:
 
     @property
     def converted(self) -> Path:
-        origin = repr((_FORMAT, self.local)).encode()
+        fitted_to = [examples.fingerprint()] if self.kind == "bert" else []
+        origin = repr((_FORMAT, self.local, *fitted_to)).encode()
         name = f"{self.name.rpartition('/')[2]}-{hashlib.sha256(origin).hexdigest()[:12]}"
         return cache_folder() / name
 
@@ -53,12 +55,13 @@ def _piper(name: str) -> Source:
 
 RECOGNISER = Source("whisper", "openai/whisper-base")
 LANGUAGE_MODEL = Source("llama", "HuggingFaceTB/SmolLM2-360M-Instruct")
+JUDGE = Source("bert", "sentence-transformers/all-MiniLM-L12-v2")
 # The default comes first.
 VOICES: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {
     "ljspeech": (_piper("ljspeech"), "feminine"),
     "john": (_piper("john"), "masculine"),
 }
-SOURCES = RECOGNISER, LANGUAGE_MODEL, *(source for source, _ in VOICES.values())
+SOURCES = RECOGNISER, LANGUAGE_MODEL, JUDGE, *(source for source, _ in VOICES.values())
 
 
 def prepare(report: Callable[[str], None], sources: Sequence[Source] = SOURCES) -> None:
@@ -71,11 +74,12 @@ def prepare(report: Callable[[str], None], sources: Sequence[Source] = SOURCES) 
 
 def _convert(source: Source) -> None:
     # Imported late, since a normal start needs none of this.
-    from antiphon.inference.composed.convert import llama, piper, whisper
+    from antiphon.inference.composed.convert import bert, llama, piper, whisper
 
     convert, files = {
         "whisper": (whisper.convert, whisper.FILES),
         "llama": (llama.convert, llama.FILES),
+        "bert": (bert.convert, bert.FILES),
         "piper": (piper.convert, [source.file, f"{source.file}.json"]),
     }[source.kind]
     if folder := source.local:

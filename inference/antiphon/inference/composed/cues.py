@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from antiphon.inference.composed.models.whisper import Heard
+from antiphon.inference.delegation.text import plain_words
 
 # "unclear" is too little of the utterance to tell, and "nothing" is noise or our own voice.
 # A "mumble" is a word or two, heard so poorly that it may well have been a murmur.
@@ -35,10 +36,6 @@ _CLEAR_LOGPROB = -0.45
 _NO_SPEECH, _UNSURE_LOGPROB = 0.6, -0.8
 _MURMUR_OPENING = 0.25
 _UNFINISHED, _FINISHED, _LAST_SENTENCE = 0.0005, 0.02, 0.9
-
-
-def plain_words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"['\u2019]", "", text.lower()))
 
 
 def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
@@ -96,6 +93,11 @@ class Ending:
     sentence: float
     turn: float
     text: str
+
+    @classmethod
+    def by_punctuation(cls, text: str) -> Ending:
+        """A cautious reading, for when the language model has none."""
+        return cls(_UNFINISHED, 0, text)
 
 
 def patience_ms(ending: Ending) -> int:

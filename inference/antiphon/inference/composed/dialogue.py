@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
-from antiphon.inference.link.entries import Context, Entry, Seed, Word
+from antiphon.inference.delegation.brief import MOST_BYTES_PER_TOKEN, condense
+from antiphon.inference.link.entries import Context, Entry, Say, Seed, Task, Word
 
 DEFAULT_INSTRUCTIONS = (
     "You are a friendly voice assistant on a call. Reply in one or two short, plain sentences."
@@ -15,8 +16,8 @@ MOST_RULE_TOKENS = 4096
 # so it is done seldom, by half.
 MOST_HISTORY_TOKENS = 2048
 MOST_MESSAGE_TOKENS = MOST_HISTORY_TOKENS // 2
-# Twice what prose has. Tokenising holds up the frame clock, so longer text is not even tried.
-_MOST_BYTES_PER_TOKEN = 8
+# Longer instructions are condensed to this, which is read before most callers have finished a turn.
+BRIEF_TOKENS = 768
 
 # A small model follows a cue only after seeing it done. These are shown with a fresh cue alone, so
 # that they never pass for part of the call.
@@ -70,8 +71,13 @@ class Dialogue:
         self._chat = chat
         self._rules: list[str] = []
         self._rule_tokens = 0
-        self._count_rule(instructions := instructions.strip() or DEFAULT_INSTRUCTIONS)
-        self._set_rules([instructions])
+        self.brief = instructions.strip() or DEFAULT_INSTRUCTIONS
+        try:
+            self._count_rule(self.brief)
+        except TooLong:
+            self.brief = condense(self.brief, BRIEF_TOKENS, lambda text: len(chat.encode(text)))
+            self._count_rule(self.brief)
+        self._set_rules([self.brief])
         self._messages: list[_Message] = []
         self._cues: list[str] = []
         self._answered: tuple[list[str], bool] = [], False
@@ -82,8 +88,17 @@ class Dialogue:
         ]
         self.turn_waits = False
         self.revision = 0
+        unanswered: dict[int | None, str] = {}
         for entry in entries:
             match entry:
+                case Task():
+                    if self._messages and self._messages[-1].kind == "user":
+                        self._messages.pop()
+                    before = unanswered.pop(entry.corrects, "")
+                    unanswered[entry.number] = f"{before} {entry.text}"
+                case Say() | Context(kind="commentary", task=int()):
+                    # A result is remembered as the words that were said of it, never as a rule.
+                    self._add("user", unanswered.pop(entry.task, ""))
                 case Word():
                     self._add(entry.role, entry.text)
                 case Seed() | Context():
@@ -101,6 +116,10 @@ class Dialogue:
     def cue(self) -> str:
         """What the next reply follows, unless it answers a turn."""
         return "" if self.turn_waits else " ".join(self._cues)
+
+    @property
+    def _turn_is_last(self) -> bool:
+        return self.turn_waits and bool(self._messages) and self._messages[-1].kind == "user"
 
     def add_context(self, context: Context) -> None:
         """Raises TooLong, and changes nothing, if it does not fit."""
@@ -126,6 +145,28 @@ class Dialogue:
         if text:
             self._add("user", text)
             self.turn_waits = True
+
+    def turn(self, heard: str) -> str:
+        """The caller's whole turn, if it ends with `heard`."""
+        return f"{self._messages[-1].text} {heard}".strip() if self._turn_is_last else heard
+
+    def drop_turn(self) -> None:
+        """It is not ours to answer, and the model can invent no result if it never sees it."""
+        if self._turn_is_last:
+            self._messages.pop()
+        self.turn_waits = False
+        self.revision += 1
+
+    def drop_cues(self) -> None:
+        self._cues = []
+
+    def begin_recital(self, question: str) -> None:
+        """Given words are about to be said, in answer to a turn that was dropped, or to none."""
+        self._reply = _Message("assistant", "")
+        self._exchange = [_Message("user", question), self._reply]
+        self._messages += self._exchange
+        self._answered = [], False
+        self.revision += 1
 
     def begin_reply(self) -> None:
         """The reply answers the waiting turn if there is one, and otherwise the cues."""
@@ -164,12 +205,9 @@ class Dialogue:
 
     def opening(self, heard: str) -> Prompt:
         """The prompt as far as it is known while the caller, having said `heard`, may go on."""
-        messages = self._messages
-        if self.turn_waits and messages and messages[-1].kind == "user":
-            *messages, last = messages
-            heard = f"{last.text} {heard}".strip()
+        messages = self._messages[:-1] if self._turn_is_last else self._messages
         tokens = self._history(messages) + self._chat.header("user")
-        turn = self._encode(heard)
+        turn = self._encode(self.turn(heard))
         return Prompt(tokens + turn, range(len(tokens), len(tokens) + len(turn)))
 
     def prompt(self, heard: str) -> Prompt:
@@ -201,12 +239,12 @@ class Dialogue:
         return message.tokens
 
     def _encode(self, text: str) -> list[int]:
-        ending = text[-_MOST_BYTES_PER_TOKEN * MOST_MESSAGE_TOKENS :]
+        ending = text[-MOST_BYTES_PER_TOKEN * MOST_MESSAGE_TOKENS :]
         return self._chat.encode(ending)[-MOST_MESSAGE_TOKENS:]
 
     def _count(self, text: str, limit: int) -> int:
         """The tokens in `text`, or any number over `limit` if it is plainly too long."""
-        if len(text.encode()) > _MOST_BYTES_PER_TOKEN * limit:
+        if len(text.encode()) > MOST_BYTES_PER_TOKEN * limit:
             return limit + 1
         return len(self._chat.encode(text))
 

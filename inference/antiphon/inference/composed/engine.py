@@ -12,6 +12,7 @@ from antiphon.inference.composed import catalog
 from antiphon.inference.composed.compute import Compute
 from antiphon.inference.composed.models.language import LanguageModel
 from antiphon.inference.composed.models.runtime import finish
+from antiphon.inference.composed.models.sentences import load_judge
 from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.models.whisper import Whisper
 from antiphon.inference.composed.models.whisper_encoder import SAMPLE_RATE_HZ
@@ -34,6 +35,7 @@ class ComposedEngine:
         self._whisper = Whisper(catalog.RECOGNISER.converted)
         self._model = LanguageModel(catalog.LANGUAGE_MODEL.converted)
         self._voices = {name: Voice(s.converted) for name, (s, _) in catalog.VOICES.items()}
+        self._judge = load_judge(catalog.JUDGE.converted)
         registers = {name: register for name, (_, register) in catalog.VOICES.items()}
         self.offer = ModelOffer(capacity or DEFAULT_CAPACITY, registers)
         # A first run allocates its buffers, which the first caller should not wait for.
@@ -64,7 +66,9 @@ class ComposedEngine:
     def open(self, setup: Setup, entries: Sequence[Entry]) -> ComposedSession:
         if (voice := self._voices.get(setup.voice)) is None:
             raise SetupError("voice", f"The installed voices are {', '.join(self._voices)}.")
-        return ComposedSession(self._whisper, self._model, voice, self._compute, setup, entries)
+        return ComposedSession(
+            self._whisper, self._model, voice, self._judge, self._compute, setup, entries
+        )
 
     def step(self, batch: Sequence[tuple[ComposedSession, int, bytes]]) -> list[Spoken | Exception]:
         results: list[Spoken | Exception] = []

@@ -10,6 +10,7 @@ from antiphon.inference.link.entries import Word
 from antiphon.inference.link.pcm import from_pcm, to_pcm
 
 _BYTES_PER_MS = FRAME_BYTES // FRAME_MS
+_READY_MS = 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +37,11 @@ class Playout:
     @property
     def buffered_ms(self) -> int:
         return len(self.pcm) // _BYTES_PER_MS - self._played_ms
+
+    @property
+    def ready(self) -> bool:
+        """Whether there is enough sound to start on."""
+        return self.buffered_ms >= _READY_MS or self.complete
 
     @property
     def finished(self) -> bool:

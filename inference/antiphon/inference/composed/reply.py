@@ -9,16 +9,10 @@ from antiphon.inference.composed.models.runtime import Floats, Steps
 from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import SpokenWord, speakable
-from antiphon.inference.composed.speech import Speech
+from antiphon.inference.composed.speech import HURRY_MS, Speech, slack_ms
 
 # A reply ends with the first sentence past the first limit, or at the second.
 _LONG_TOKENS, MOST_REPLY_TOKENS = 400, 500
-_READY_MS = 60
-# With less sound than this in hand, speak what is written instead of waiting for a whole clause.
-_HURRY_MS = 260
-_SAFE_MS = 200
-# Work further ahead than this is likely to be thrown away.
-_AHEAD_MS = 2500
 # A reply with this much of its prompt still to read must not keep other calls waiting with it.
 _LONG_READ_TOKENS, _LATE_ANYWAY_MS = 100, 150
 _SENTENCE_ENDS = ".?!"
@@ -34,6 +28,8 @@ class Reply:
         prompt: Prompt,
     ) -> None:
         self.playout = Playout()
+        # While the turn is not ours to answer, it is only read, to learn how finished it is.
+        self.shelved = False
         self._written = False
         self._stage = "prefill"
         self._model, self._state = model, state
@@ -45,8 +41,13 @@ class Reply:
     @property
     def patience_ms(self) -> int | None:
         """How long a silence the caller's turn calls for, or None until there is sound to play."""
-        ready = self.playout.buffered_ms >= _READY_MS or self.playout.complete
-        return self._patience_ms if ready else None
+        return self._patience_ms if self.playout.ready else None
+
+    def silent_patience_ms(self, turn: str) -> int | None:
+        """The same for a turn that gets no reply, which need not wait for a long prompt."""
+        if self._stage != "prefill":
+            return self._patience_ms
+        return patience_ms(Ending.by_punctuation(turn)) if self._far_behind else None
 
     @property
     def stage(self) -> str:
@@ -59,28 +60,27 @@ class Reply:
     def cancel(self) -> None:
         self._job.cancel()
 
+    @property
+    def _far_behind(self) -> bool:
+        return self._prompt_tokens - len(self._state.tokens) > _LONG_READ_TOKENS
+
     def _slack_ms(self) -> float:
-        buffered_ms = self.playout.buffered_ms
-        if buffered_ms > _AHEAD_MS:
+        if self.shelved and self._stage != "prefill":
             return IDLE
-        if self.playout.pcm:
-            return buffered_ms - _SAFE_MS
-        return (
-            _LATE_ANYWAY_MS
-            if self._prompt_tokens - len(self._state.tokens) > _LONG_READ_TOKENS
-            else -1
-        )
+        return _LATE_ANYWAY_MS if self._far_behind else slack_ms(self.playout)
 
     def _work(self, prompt: Prompt) -> Steps[None]:
         logits = yield from self._read(prompt)
         self._stage = "first_words"
+        if self.shelved:
+            yield
         writer = self._model.generate(self._state, logits, [prompt.tokens[i] for i in prompt.turn])
         tokens: list[int] = []
         words: list[SpokenWord] = []
         while True:
             if self._speech.render(last=False):
                 pass
-            elif self._speech.has_piece(words, self._written, self.playout.buffered_ms < _HURRY_MS):
+            elif self._speech.has_piece(words, self._written, self.playout.buffered_ms < HURRY_MS):
                 if not self.playout.pcm:
                     self._stage = "synthesis"
                 self._speech.plan(words, self._written)

@@ -11,11 +11,14 @@ from antiphon.inference.composed.models.language import LanguageModel
 from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.models.whisper import Whisper
+from antiphon.inference.composed.recital import Recital, Recitals
 from antiphon.inference.composed.reply import Reply
 from antiphon.inference.composed.utterance import PAUSE_MS
+from antiphon.inference.delegation.decision import Decision, Judge
+from antiphon.inference.delegation.desk import Desk, Full
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Context, Direction, Entry, Setup, Word
+from antiphon.inference.link.entries import Context, Direction, Entry, Setup, StopSpeech, Word
 from antiphon.inference.link.messages import Applied, Note, Rejected, ReplyTiming
 
 _GAINS = {Move.START: 1.0, Move.SPEAK: 1.0, Move.DUCK: 0.5, Move.DISMISS: 1.0}
@@ -30,6 +33,7 @@ class ComposedSession:
         whisper: Whisper,
         model: LanguageModel,
         voice: Voice,
+        judge: Judge,
         compute: Compute,
         setup: Setup,
         entries: Sequence[Entry],
@@ -39,12 +43,19 @@ class ComposedSession:
         except TooLong as error:
             raise SetupError("instructions", str(error)) from error
         self._model, self._voice, self._compute = model, voice, compute
+        self._desk = Desk(judge, compute.submit, setup.instructions, entries, self._dialogue.brief)
+        self._recitals = Recitals(voice, compute)
         self._state = model.new_state()
         self._listener = Listener(whisper, compute)
         self._floor = Floor(setup.eagerness)
         self._hushed = False
         self._notes: list[Note] = []
         self._said = deque[Word](maxlen=_REMEMBERED_WORDS)
+        self._sounding: Reply | Recital | None = None
+        self._stopped = False
+        self._turn_end_ms = 0
+        # What is to become of the caller's turn, if it could be over and that is known.
+        self._decision: Decision | None = None
         # The reply being spoken, or else a draft, and the turn or cue that it answers.
         self._reply: Reply | None = None
         self._drafted_for: str | None = None
@@ -54,42 +65,47 @@ class ComposedSession:
 
     def add_context(self, number: int, context: Context) -> None:
         try:
-            self._dialogue.add_context(context)
-        except TooLong as error:
+            self._dialogue.add_context(self._desk.add_context(context))
+        except (TooLong, Full) as error:
             self._notes.append(Rejected(number, str(error)))
         else:
             self._notes.append(Applied(number))
 
     def direct(self, direction: Direction) -> None:
-        pass
+        self._desk.direct(direction)
+        if isinstance(direction, StopSpeech):
+            self._dialogue.drop_cues()
+            self._stopped = self._floor.speaking
 
     def hush(self, on: bool) -> None:
         self._hushed = on
         if on:
             self._floor.finished(0, asked=False)
-            self._drop_reply()
+            self._leave_floor(Move.YIELD)
 
     def close(self) -> None:
         self._listener.close_utterance()
         self._drop_reply()
         self._stop_prefill()
+        self._recitals.follow([], urgent=False)
+        self._desk.close()
         self._compute.wake()
 
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
         self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
+        utterance, desk = self._listener.utterance, self._desk
+        desk.step(now_ms, hearing=bool(utterance) or self._dialogue.turn_waits)
         if not self._floor.speaking:
             self._think()
-        utterance, reply = self._listener.utterance, self._reply
-        if reply:
-            reply.raise_fault()
-        move = self._floor.step(
-            now_ms, utterance.caller if utterance else None, reply.patience_ms if reply else None
-        )
-        sound = self._make(move, now_ms)
+        if self._reply:
+            self._reply.raise_fault()
+        busy = self._sounding or utterance or self._dialogue.turn_waits
+        self._recitals.follow(desk.agenda.lines, isinstance(self._sounding, Recital) or not busy)
+        sound = self._make(self._choose(now_ms), now_ms)
         self._listener.hearing.played(sound)
         self._count_wait()
-        notes, self._notes = self._notes, []
+        notes, self._notes = self._notes + desk.take_notes(), []
         return Spoken(sound, notes)
 
     def _think(self) -> None:
@@ -98,9 +114,14 @@ class ComposedSession:
         if utterance:
             answerable = utterance.may_be_over
             heard = utterance.text if answerable else utterance.stable_text
+            self._turn_end_ms = utterance.voiced_until_ms
         else:
-            answerable, heard = dialogue.owes_reply, ""
+            cued = dialogue.owes_reply and not self._desk.agenda.lines
+            answerable, heard = dialogue.turn_waits or cued, ""
+        self._decision = None
         if answerable and not self._hushed:
+            paused = not utterance or utterance.caller.settled
+            self._decision = self._desk.consider(dialogue.turn(heard), self._turn_end_ms, paused)
             # Other context does not restart a draft, or a stream of it would hold off the answer.
             question = heard or dialogue.cue
             if question != self._drafted_for:
@@ -109,6 +130,8 @@ class ComposedSession:
                 prompt = dialogue.prompt(heard)
                 self._reply = Reply(self._model, self._state, self._voice, self._compute, prompt)
                 self._drafted_for = question
+            if self._reply and self._decision:
+                self._reply.shelved = self._decision.move != "answer"
         else:
             self._drop_reply()
             if (basis := (dialogue.revision, heard)) != self._prefilled_from:
@@ -117,33 +140,100 @@ class ComposedSession:
                 self._prefill = self._compute.submit(steps, lambda: _PREFILL_SLACK_MS)
                 self._prefilled_from = basis
 
+    @property
+    def _turn(self) -> str:
+        utterance = self._listener.utterance
+        return self._dialogue.turn(utterance.text if utterance else "")
+
+    def _choose(self, now_ms: int) -> Move:
+        sounding, utterance = self._sounding, self._listener.utterance
+        if self._stopped or (
+            isinstance(sounding, Recital) and sounding is not self._recitals.first
+        ):
+            self._floor.finished(now_ms, asked=False)
+            return Move.YIELD
+        return self._floor.step(
+            now_ms, utterance.caller if utterance else None, self._patience_ms()
+        )
+
+    def _patience_ms(self) -> int | None:
+        """The silence after which we would act, once we are ready to."""
+        if self._hushed or self._sounding:
+            return None
+        if self._reply:
+            if self._decision is None:
+                return None
+            if self._decision.move == "answer":
+                return self._reply.patience_ms
+            return self._reply.silent_patience_ms(self._turn)
+        recital = self._recitals.first
+        return 0 if recital and recital.playout.ready and not self._listener.utterance else None
+
     def _make(self, move: Move, now_ms: int) -> bytes:
         if move is Move.START:
-            self._start_reply()
+            self._take_floor(now_ms)
         elif move is Move.DISMISS:
             self._notes += self._listener.close_utterance()
-        if not self._reply or (move in (Move.LISTEN, Move.DISMISS) and not self._floor.speaking):
+        if not (sounding := self._sounding):
             return b""
-        sound, words = self._reply.playout.play(now_ms, _GAINS.get(move, 0.0))
+        sound, words = sounding.playout.play(now_ms, _GAINS.get(move, 0.0))
         for word in words:
-            self._dialogue.said(word.text)
+            self._desk.said(word)
+            if self._is_remembered(sounding):
+                self._dialogue.said(word.text)
         self._said += words
         self._notes += words
-        if move is Move.RETRACT:
-            self._dialogue.retract_reply()
-        if self._floor.speaking and self._reply.playout.finished:
+        if self._floor.speaking and sounding.playout.finished:
             self._floor.finished(now_ms, asked=bool(self._said) and "?" in self._said[-1].text)
         if not self._floor.speaking:
-            self._drop_reply()
-            self._dialogue.trim()
+            self._leave_floor(move)
         return sound
 
-    def _start_reply(self) -> None:
-        if utterance := self._listener.utterance:
-            self._notes += self._listener.close_utterance()
+    @staticmethod
+    def _is_remembered(sounding: Reply | Recital) -> bool:
+        # A model that had seen itself say "one moment" would say it again, with nothing to follow.
+        return isinstance(sounding, Reply) or not sounding.line.filler
+
+    def _take_floor(self, now_ms: int) -> None:
+        if not (self._reply and self._decision):
+            self._sounding = recital = self._recitals.first
+            assert recital
+            question = self._desk.begin(recital.line)
+            if self._is_remembered(recital):
+                self._dialogue.begin_recital(question)
+            return
+        turn, utterance = self._turn, self._listener.utterance
+        self._notes += self._listener.close_utterance()
+        if turn:
+            self._desk.end_turn(turn, self._turn_end_ms, self._decision)
+        if self._decision.move != "answer":
+            self._dialogue.drop_turn()
+            self._drop_reply()
+            self._floor.finished(now_ms, asked=False)
+            return
+        if utterance:
             self._notes.append(ReplyTiming(self._waited_ms.copy()))
             self._dialogue.heard(utterance.text)
         self._dialogue.begin_reply()
+        self._sounding = self._reply
+
+    def _leave_floor(self, move: Move) -> None:
+        sounding, self._sounding, self._stopped = self._sounding, None, False
+        if sounding and move is Move.RETRACT and self._is_remembered(sounding):
+            self._dialogue.retract_reply()
+            if self._dialogue.turn_waits:
+                self._desk.retract_turn()
+        if isinstance(sounding, Recital):
+            self._recitals.discard(sounding)
+            if move is Move.RETRACT:
+                self._desk.agenda.retract(sounding.line)
+            else:
+                self._desk.end(
+                    sounding.line, "spoken" if sounding.playout.finished else "interrupted"
+                )
+        self._desk.finished_speaking()
+        self._drop_reply()
+        self._dialogue.trim()
 
     def _count_wait(self) -> None:
         """Books the coming frame to the stage that holds up the answer to a silent caller."""

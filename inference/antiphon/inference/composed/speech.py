@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from antiphon.inference.composed.compute import IDLE
 from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.voice import HOP_SAMPLES, Voice
 from antiphon.inference.composed.playout import Mark, Playout
@@ -29,6 +30,18 @@ _FIRST_CHUNK_FRAMES, _CHUNK_FRAMES = 20, 64
 _SENTENCE_GAP_MS = 120
 _AUDIBLE = 0.004
 _BREAKS = {"": "", "clause": ",", "sentence": "."}
+# With less sound than this in hand, speak what is written instead of waiting for a whole clause.
+HURRY_MS = 260
+_SAFE_MS = 200
+# Work further ahead than this is likely to be thrown away.
+_AHEAD_MS = 2500
+
+
+def slack_ms(playout: Playout) -> float:
+    """How long the work on its next sound can wait."""
+    if playout.buffered_ms > _AHEAD_MS:
+        return IDLE
+    return playout.buffered_ms - _SAFE_MS if playout.pcm else -1
 
 
 class Speech:

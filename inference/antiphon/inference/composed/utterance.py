@@ -12,12 +12,13 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from antiphon.inference.composed.cues import Verdict, judge, plain_words
+from antiphon.inference.composed.cues import Verdict, judge
 from antiphon.inference.composed.floor import Caller
 from antiphon.inference.composed.hearing import Sound
 from antiphon.inference.composed.models.decoder import shared_prefix
 from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.whisper import Heard
+from antiphon.inference.delegation.text import plain_words
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Word
 from antiphon.inference.link.pcm import level_db

@@ -69,8 +69,9 @@ class Task(Record, frozen=True):
     is open from then until `TaskEnded`. Only a `final` belongs in the journal.
 
     `number` is the index of the frame that first carried it, so no later epoch repeats it.
-    `end_ms` is when the caller's last word ended. `corrects` names an open task that this one
-    takes the place of: with the `final`, the worker drops that one's results and notices.
+    `end_ms` is when the caller's last word ended. `corrects` names a task that this one takes
+    the place of, which is open or has a result still unspoken. With the `final`, the worker drops
+    that one's results and notices.
     """
 
     number: int

@@ -16,9 +16,9 @@ type Steps[Result] = Generator[None, None, Result]
 _MOST_THREADS = 4
 
 
-def load_graph(path: Path) -> ort.InferenceSession:
+def load_graph(path: Path, most_threads: int = _MOST_THREADS) -> ort.InferenceSession:
     options = ort.SessionOptions()
-    options.intra_op_num_threads = min(os.process_cpu_count() or 1, _MOST_THREADS)
+    options.intra_op_num_threads = min(os.process_cpu_count() or 1, most_threads)
     # Threads spin between the operators of a run, but must not burn a core between runs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     # Shapes change with every run, so memory plans would only pile up.
