@@ -24,17 +24,16 @@ test: install .venv/.installed-dev tests/js/node_modules frameworks test-js
 test-js: sdk_js/node_modules
 	$(BIOME)
 	@fresh=$$(mktemp -d) && trap 'rm -rf $$fresh' EXIT && $(NODE_BIN)/tsc -p sdk_js --outDir $$fresh \
-		&& { diff -rq $$fresh sdk_js/dist && diff -rq -x '*.d.ts' $$fresh $(STATIC)/sdk \
+		&& { diff -rq $$fresh sdk_js/dist \
 		|| { echo "The compiled browser client is out of date. Run: make sdk"; exit 1; }; }
 	$(NODE_BIN)/tsc -p sdk_js/tsconfig.playground.json
 	node --test --test-reporter=dot sdk_js/test/*.test.js tests/browser/*.test.js
 
-# Both outputs are committed: npm installs dist/ with no script, and the server needs no Node.js.
+# The output is committed: npm installs dist/ with no script, and the server needs no Node.js.
 sdk: sdk_js/node_modules
 	$(BIOME) --write
-	rm -rf sdk_js/dist $(STATIC)/sdk
+	rm -rf sdk_js/dist
 	$(NODE_BIN)/tsc -p sdk_js
-	mkdir $(STATIC)/sdk && cp sdk_js/dist/*.js $(STATIC)/sdk
 
 soak: install .venv/.installed-dev frameworks
 	$(BIN)/pytest -m soak

@@ -18,6 +18,29 @@ export interface ErrorBody {
     client_event_id?: string;
 }
 export type CloseReason = "close_requested" | "expired" | "remote_hangup" | "connection_lost";
+export interface Delegation {
+    id: string;
+    target: "client" | "responses" | "decisions";
+    response_id?: string;
+}
+/** One question's answer. They come in the order of the questions. */
+export type Answer = {
+    name: string | null;
+} & ({
+    type: "predicate";
+    probability: number;
+} | {
+    type: "choice";
+    choice: string | boolean;
+    confidence: number;
+} | {
+    type: "score";
+    score: number;
+    confidence: number;
+} | {
+    type: "refusal";
+});
+type Fields = Record<string, unknown>;
 type Context = "instructions" | "thinking" | "commentary";
 type Span = {
     start_ms: number;
@@ -52,6 +75,56 @@ export type ServerEvent = {
     start_ms: number;
     stages_ms: Record<string, number>;
 } | {
+    type: "session.delegation.created";
+    delegation: Delegation;
+    offset_ms: number;
+} | {
+    type: "response.event";
+    delegation_id: string | null;
+    event: {
+        type: string;
+    } & Fields;
+} | {
+    type: "decision.event";
+    delegation_id: string | null;
+    trigger_id: string | null;
+    source_event_id: string | null;
+    event: {
+        type: "decision.completed";
+        decision: {
+            model: string;
+            answers: Answer[];
+        };
+    };
+} | {
+    type: "decision.item.created";
+    item: {
+        id: string;
+    } & Fields;
+} | {
+    type: "decision.item.deleted";
+    item_id: string;
+} | {
+    type: "antiphon.delegation.task";
+    delegation_id: string;
+    text: string;
+} | {
+    type: "antiphon.delegation.ended";
+    delegation_id: string;
+    outcome: "completed" | "cancelled" | "superseded" | "failed";
+} | {
+    type: "antiphon.tool.call";
+    delegation_id: string | null;
+    call_id: string;
+    name: string;
+    status: "running" | "completed" | "failed";
+    fault: string | null;
+} | {
+    type: "antiphon.speech.ended";
+    outcome: "spoken" | "interrupted" | "dropped";
+} | {
+    type: "antiphon.speech.stopped";
+} | {
     type: "info";
     code: string;
     message: string;
@@ -67,7 +140,25 @@ export type ClientEvent = {
     delegation_id: string | null;
 } | {
     type: "session.update";
-    session: Record<string, unknown>;
+    session: Fields;
+} | {
+    type: "response.item.create" | "decision.item.create";
+    item: Fields;
+} | {
+    type: "response.create" | "antiphon.speech.stop";
+} | {
+    type: "decision.create";
+    event_id: string;
+} | {
+    type: "decision.item.delete";
+    item_id: string;
+} | {
+    type: `antiphon.delegation.${"complete" | "cancel"}`;
+    delegation_id: string;
+} | {
+    type: "antiphon.speech.say";
+    text: string;
+    delegation_id?: string;
 } | {
     type: `session.input_audio.${"mute" | "unmute"}` | "session.close";
 });

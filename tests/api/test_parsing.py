@@ -13,6 +13,7 @@ from antiphon.api.protocol import config, limits
 from antiphon.api.protocol.errors import ProtocolError, RequestCode, ServerCode
 from antiphon.api.protocol.names import OFFICIAL_VOICES, resolve_model, resolve_voice
 from antiphon.api.protocol.parsing import parse
+from tests.api.delegation.bench import LOOKUP, TOPIC, responses, trigger
 from tests.api.wire import append, start
 
 INSTALLED = {"joe": "masculine", "amy": "feminine", "ryan": "masculine"}
@@ -40,11 +41,29 @@ def audio_format(kind, rate):
     return start(audio={"format": {"type": kind, "rate": rate}})
 
 
+def backend(**settings):
+    return start(delegation=responses(**settings))
+
+
+def questions(*asked):
+    return start(delegation={"type": "decisions", "decisions": {"model": "m", "questions": asked}})
+
+
+def item(mode, **fields):
+    return {"type": f"{mode}.item.create", "item": fields}
+
+
+def nest(depth):
+    return [nest(depth - 1)] if depth else []
+
+
 REFUSALS = {
     "unknown_parameter": [
         (start(voice="marin"), "session.voice"),
         (output(speed=2), "session.audio.output.speed"),
-        (start(antiphon={"metadata": {}}), "session.antiphon.metadata"),
+        (start(antiphon={"meta": {}}), "session.antiphon.meta"),
+        (backend(temperature=1), "session.delegation.responses.temperature"),
+        (update(delegation={"type": "client", "responses": {}}), "session.delegation.responses"),
         ({"type": "session.input_audio.append", "audio": "", "commit": True}, "commit"),
     ],
     "missing_required_parameter": [
@@ -52,6 +71,14 @@ REFUSALS = {
         ({"type": "session.start", "session": {}}, "session.model"),
         ({"type": "session.thinking.append", "content": ""}, "delegation_id"),
         ({"type": "session.input_audio.append"}, "audio"),
+        (start(delegation={}), "session.delegation.type"),
+        (start(delegation={"type": "responses"}), "session.delegation.responses"),
+        (start(delegation=responses() | {"responses": {}}), "session.delegation.responses.model"),
+        (backend(tools=[{"type": "function"}]), "session.delegation.responses.tools[0].name"),
+        (update(triggers=[{"type": "decisions"}]), "session.triggers[0].event_type"),
+        (item("response", content="Hello"), "item.role"),
+        (item("response", type="function_call_output", call_id="a"), "item.output"),
+        (item("decision", role="user", content=[{"type": "input_json"}]), "item.content[0].data"),
     ],
     "invalid_value": [
         ({"type": 7}, "type"),
@@ -70,22 +97,40 @@ REFUSALS = {
         (start(input=[message(), message("system")]), "session.input[1].role"),
         (start(input=[message(type="output_text")]), "session.input[0].content[0].type"),
         (start(input=[{"role": "user", "content": []}]), "session.input[0].content"),
+        (start(delegation={"type": "mine"}), "session.delegation.type"),
+        (start(delegation="client"), "session.delegation"),
+        (backend(tools=[LOOKUP, LOOKUP]), "session.delegation.responses.tools"),
+        (backend(tools=[{"type": ["mcp"]}]), "session.delegation.responses.tools[0].type"),
+        (backend(tool_choice="always"), "session.delegation.responses.tool_choice"),
+        (backend(reasoning={"effort": 9}), "session.delegation.responses.reasoning.effort"),
+        (questions(), "session.delegation.decisions.questions"),
+        (
+            questions(TOPIC | {"choices": [{"value": "a"}] * 2}),
+            "session.delegation.decisions.questions[0].choices",
+        ),
+        (start(triggers=[trigger("input"), trigger("input")]), "session.triggers"),
+        (start(antiphon={"timezone": "Europe"}), "session.antiphon.timezone"),
+        (start(antiphon={"timezone": "../UTC"}), "session.antiphon.timezone"),
+        (start(antiphon={"metadata": {"a": "x" * 5_000}}), "session.antiphon.metadata"),
+        (start(antiphon={"metadata": {"a": 1 << 64}}), "session.antiphon.metadata"),
+        (start(antiphon={"metadata": {"a": nest(220)}}), "session.antiphon.metadata"),
+        (item("response", role="user", content=7), "item.content"),
+        (item("response", type="function_call_output", call_id="a", output=7), "item.output"),
+        (item("decision", role="robot", content=""), "item.role"),
+        ({"type": "antiphon.speech.say", "text": " "}, "text"),
         (append("commentary", "x" * (limits.MAX_APPEND_CHARS + 1)), "content"),
     ],
     "unsupported_feature": [
         (start(store=True), "session.store"),
-        (start(delegation={"type": "responses", "responses": {}}), "session.delegation.type"),
-        (start(delegation={"type": "decisions", "decisions": {}}), "session.delegation.type"),
-        (
-            start(delegation={"type": "client", "acknowledgement_delay_ms": 300}),
-            "session.delegation.acknowledgement_delay_ms",
-        ),
-        (start(triggers=[{"type": "decisions"}]), "session.triggers"),
-        (update(triggers=[{"type": "decisions"}]), "session.triggers"),
     ],
     "immutable_field_update": [
         (update(instructions="Be brief."), "session.instructions"),
         (update(audio={}), "session.audio"),
+        (update(antiphon={"metadata": {}}), "session.antiphon"),
+        (
+            update(delegation=responses(include_input_audio=True)),
+            "session.delegation.responses.include_input_audio",
+        ),
     ],
 }
 

@@ -6,7 +6,7 @@ from antiphon.api.conversation.journal import Ended, Started, Withdrawn
 from antiphon.api.media.session import State
 from antiphon.api.protocol import limits
 from antiphon.inference.link import messages as link
-from antiphon.inference.link.entries import Context, Seed, Setup, Word
+from antiphon.inference.link.entries import Context, Policy, Seed, Setup, Word
 from tests.api.rig import Rig, running
 from tests.api.wire import append, audio, fixture, sounding, speech, start, tone
 
@@ -32,7 +32,7 @@ def test_the_worker_opens_with_the_settings_and_history():
     )
     seeds = [Seed("developer", "Greet them."), Seed("assistant", "Hello.")]
     assert rig.sent_to_worker == [
-        link.Open("live_1", 0, Setup("echo", "", "Be brief.", "low"), seeds)
+        link.Open("live_1", 0, Setup("echo", "", "Be brief.", "low"), [*seeds, Policy()])
     ]
     assert entries(rig, Seed) == seeds
     assert (rig.started["model"], rig.started["input"]) == ("gpt-live-1", history)

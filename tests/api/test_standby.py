@@ -5,7 +5,7 @@ import pytest
 from antiphon.api.conversation.journal import Journal, Withdrawn
 from antiphon.api.protocol.errors import ServerError
 from antiphon.inference.link import messages as link
-from antiphon.inference.link.entries import Context, Seed, Word
+from antiphon.inference.link.entries import Context, Policy, Seed, Word
 from antiphon.inference.link.pcm import to_pcm
 from load.signals import NOISES, noise
 from load.voices import speak
@@ -78,7 +78,12 @@ def test_a_new_worker_gets_the_history_and_then_the_appends_that_waited():
         "session.thinking.appended",
         "session.commentary.appended",
     ]
-    assert told(rig, link.Open)[-1].entries == [Seed("user", "I am Ada."), asked, answered]
+    assert told(rig, link.Open)[-1].entries == [
+        Seed("user", "I am Ada."),
+        Policy(),
+        asked,
+        answered,
+    ]
 
 
 def test_a_wake_without_room_is_an_error_and_later_speech_tries_again():

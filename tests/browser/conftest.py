@@ -25,7 +25,7 @@ def server(tmp_path_factory):
 def site():
     folders = {
         "app": ROOT / "tests/browser/site",
-        "sdk": ROOT / "api/antiphon/api/console/static/sdk",
+        "sdk": ROOT / "sdk_js/dist",
         "openai": ROOT / "tests/js/node_modules/openai",
     }
     with serving(folders) as url:

@@ -126,6 +126,37 @@ async def test_captions_are_text_and_fit_a_phone_while_both_speak(open_page, bro
     await expect(page.get_by_role("status")).to_have_text("Call ended")
 
 
+async def test_a_task_is_declined_at_once_unless_a_backend_is_chosen(open_page, browser, server):
+    page = await open_page(browser)
+    await page.add_init_script(KEEP_CHANNELS)
+    await page.goto(link(server))
+    await call(page)
+    sent = await page.evaluate(
+        """() => {
+            const open = channels.find(channel => channel.readyState === "open"), sent = [];
+            open.send = message => sent.push(JSON.parse(message));
+            for (const target of ["client", "responses"]) {
+                const delegation = { id: target, target };
+                const data = JSON.stringify({ type: "session.delegation.created", delegation });
+                open.dispatchEvent(new MessageEvent("message", { data }));
+            }
+            delete open.send;
+            return sent;
+        }"""
+    )
+    assert [(one["type"], one["delegation_id"]) for one in sent] == [
+        ("session.commentary.append", "client")
+    ]
+    await page.get_by_role("button", name="End call").click()
+    async with page.expect_response(
+        lambda reply: "thinker" in (reply.request.post_data or "")
+    ) as minted:
+        await page.get_by_label("Backend model").fill("thinker")
+    session = (await (await minted.value).json())["session"]
+    assert session["delegation"]["responses"]["model"] == "thinker"
+    assert session["antiphon"]["timezone"]
+
+
 async def test_it_falls_back_within_its_content_policy(open_page, browser, server):
     async def through(relay, route):
         reply = await (await route.fetch()).json()

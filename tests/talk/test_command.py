@@ -1,17 +1,20 @@
 """The real command, against the real `echo`."""
 
 import ctypes.util
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import wave
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from websockets.sync.server import serve
 
 from antiphon.api.cli.talk.audio import read_audio
 from antiphon.inference.link.pcm import level_db, to_pcm
@@ -138,6 +141,27 @@ def test_a_call_that_cannot_start_leaves_an_old_output(echo_server, tone, tmp_pa
     (output := tmp_path / "out.wav").write_text("old")
     assert cause in failure(echo_server, "--input", tone, "--output", output, *args)
     assert output.read_text() == "old"
+
+
+@pytest.mark.parametrize("target", ["client", "responses"])
+def test_a_task_is_declined_at_once_unless_a_backend_has_it(echo_server, tone, tmp_path, target):
+    received = []
+
+    def delegate(connection):
+        received.append(json.loads(connection.recv()))
+        connection.send(json.dumps({"type": "session.started", "session": {}}))
+        task = {"id": "delegation_1", "target": target}
+        connection.send(json.dumps({"type": "session.delegation.created", "delegation": task}))
+        received.extend(json.loads(connection.recv()) for _ in range(20))
+
+    args = ["--input", tone, "--output", tmp_path / "out.wav"]
+    args += ["--backend-model", "thinker"] * (target == "responses")
+    with serve(delegate, "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        failure(echo_server, *args, "--url", f"http://127.0.0.1:{server.socket.getsockname()[1]}")
+    answered = [event["delegation_id"] for event in received if "delegation_id" in event]
+    assert answered == ["delegation_1"] * (target == "client")
+    assert ("thinker" in json.dumps(received[0])) == (target == "responses")
 
 
 def test_a_server_that_is_not_there(echo_server, tone, tmp_path):

@@ -86,6 +86,17 @@ def test_a_file_call_lasts_until_its_answer_has_finished(answer_frames, length_s
     assert frames == 50 * length_s
 
 
+def test_a_file_call_outlasts_a_holding_phrase_to_hear_the_result():
+    caller, frames = FileCaller(np.tile(LOUD, 50)), 0
+    text = {"type": "response.event", "event": {"type": "response.output_text.delta"}}
+    events = {60: {"type": "session.delegation.created"}, 900: text}
+    while caller.next_frame() is not None:
+        caller.follow(events.get(frames, {"type": "info"}))
+        caller.listen(to_pcm(LOUD) if frames in (70, 949) else bytes(960))
+        frames += 1
+    assert frames == 50 * 21
+
+
 def test_overlapping_speakers_keep_their_own_lines():
     for out in (io.StringIO(), terminal := Terminal()):
         captions = Captions(out, 80)

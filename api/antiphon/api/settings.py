@@ -21,6 +21,12 @@ def adopted_key() -> str | None:
     return os.environ.get("ANTIPHON_API_KEY", "").strip() or None
 
 
+def shipped(folder: str) -> Path:
+    """A wheel carries this folder inside the package, and a checkout keeps it at its root."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parents[2] / folder
+
+
 def private_file(name: str) -> Path:
     """A file in the data folder, created empty and for this user alone if it is new."""
     data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -28,6 +28,11 @@ def responses(**settings):
     return {"type": "responses", "responses": {"model": "thinker"} | settings}
 
 
+def trigger(side, *questions):
+    source, asked = f"session.{side}_transcript.delta", list(questions) or [TOPIC]
+    return {"type": "decisions", "event_type": source, "decisions": {"questions": asked}}
+
+
 def typed(text):
     item = {"role": "user", "content": [{"type": "input_text", "text": text}]}
     return {"type": "response.item.create", "item": item}

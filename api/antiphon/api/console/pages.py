@@ -8,6 +8,8 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 from starlette.types import Scope
 
+from antiphon.api.settings import shipped
+
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -26,4 +28,5 @@ class _Files(StaticFiles):
 
 def page_routes() -> list[BaseRoute]:
     files = _Files(directory=Path(__file__).with_name("static"))
-    return [Route("/", files, methods=["GET"]), Mount("/static", files)]
+    sdk = _Files(directory=shipped("sdk_js/dist"))
+    return [Route("/", files, methods=["GET"]), Mount("/static/sdk", sdk), Mount("/static", files)]

@@ -1,7 +1,6 @@
 """Opens the database, and brings its schema up to date."""
 
 import fcntl
-from pathlib import Path
 from typing import Any
 
 from alembic import command
@@ -11,15 +10,11 @@ from sqlalchemy import URL, Engine, create_engine, event
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Session, sessionmaker
 
-from antiphon.api.settings import database_url, private_file
+from antiphon.api.settings import database_url, private_file, shipped
 
 type Database = sessionmaker[Session]
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries the migrations inside the package, and a checkout keeps them at its root.
-MIGRATIONS = _PACKAGE / "migrations"
-if not MIGRATIONS.is_dir():
-    MIGRATIONS = _PACKAGE.parents[2] / "migrations"
+MIGRATIONS = shipped("migrations")
 
 
 class StoreError(Exception):

@@ -11,6 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--model", default="gpt-live-1", help="default: the server's default engine")
     add("--voice", help="the assistant's voice")
     add("--instructions", metavar="TEXT", help="how the assistant should behave")
+    add("--backend-model", metavar="NAME", help="hand tasks to this model; default: decline them")
     add("--url", help="a server such as https://host/v1; default: the one on this machine")
     add("--key", help="the API key; with --url, the default is $ANTIPHON_API_KEY")
 

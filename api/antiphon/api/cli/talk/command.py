@@ -46,6 +46,7 @@ async def _talk(args: Namespace) -> None:
     with ExitStack() as stack:
         # Whatever can fail on this machine does so before the call starts.
         sinks: list[Sink] = []
+        caller = None
         if args.output:
             check_output(args.output, args.input)
         if args.input:
@@ -61,7 +62,7 @@ async def _talk(args: Namespace) -> None:
                 sinks.append(stack.enter_context(recording(args.output)))
             if not args.input:
                 print("Connected. Speak when you like; Ctrl-C hangs up.", file=sys.stderr)
-            await _converse(connection, source, sinks)
+            await _converse(connection, source, sinks, caller)
 
 
 def _server(args: Namespace) -> tuple[str, str | None]:
@@ -77,11 +78,16 @@ def _config(args: Namespace) -> Event:
         config["instructions"] = args.instructions
     if args.voice:
         config["audio"] = {"output": {"voice": args.voice}}
+    if args.backend_model:
+        config["delegation"] = {"type": "responses", "responses": {"model": args.backend_model}}
     return config
 
 
 async def _converse(
-    connection: Connection, source: AsyncIterator[bytes], sinks: list[Sink]
+    connection: Connection,
+    source: AsyncIterator[bytes],
+    sinks: list[Sink],
+    caller: FileCaller | None,
 ) -> None:
     clock = Clock()
     captions = Captions(sys.stdout, shutil.get_terminal_size().columns)
@@ -96,7 +102,11 @@ async def _converse(
             if isinstance(item, bytes):
                 for sink in sinks:
                     sink(item)
-            elif item["type"] in _SPEAKERS:
+                continue
+            await connection.decline(item)
+            if caller:
+                caller.follow(item)
+            if item["type"] in _SPEAKERS:
                 captions.add(_SPEAKERS[item["type"]], item["delta"], clock.now_ms)
             elif item["type"] == "error":
                 captions.finish()

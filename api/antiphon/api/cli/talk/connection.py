@@ -14,6 +14,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 START_TIMEOUT_S = 30
 CLOSE_TIMEOUT_S = 3
+DECLINED = "Sorry, I can't look that up or do that in this call."
 _SCHEMES = {"http": "ws", "https": "wss", "ws": "ws", "wss": "wss"}
 _LOOPBACK = {"127.0.0.1", "::1", "localhost"}
 
@@ -52,6 +53,15 @@ class Connection:
     async def send_audio(self, audio: bytes) -> None:
         encoded = pybase64.b64encode_as_string(audio)
         await self.send({"type": "session.input_audio.append", "audio": encoded})
+
+    async def decline(self, event: Event) -> None:
+        """Answers at once if the event hands this client a task, so that nobody waits for it."""
+        if (
+            event["type"] == "session.delegation.created"
+            and event["delegation"]["target"] == "client"
+        ):
+            reply = {"content": DECLINED, "delegation_id": event["delegation"]["id"]}
+            await self.send({"type": "session.commentary.append"} | reply)
 
     async def events(self) -> AsyncIterator[Event | bytes]:
         """Yields output audio as bytes and all else as events, up to `session.closed`."""

@@ -7,12 +7,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from antiphon.api.cli.talk.audio import AUDIBLE_DB, FRAME_MS, RATE_HZ, AudioFileError
+from antiphon.api.cli.talk.connection import Event
 from antiphon.api.cli.talk.timing import Clock
 from antiphon.inference.link.audio import FRAME_BYTES, FRAME_SAMPLES
 from antiphon.inference.link.pcm import Samples, from_pcm, level_db, to_pcm
 
 ANSWER_WAIT_MS = 8000
 ANSWER_END_MS = 2000
+RESULT_WAIT_MS = 120_000
+_RESULTS = ("response.output_text.delta", "session.commentary.appended", "error")
 
 
 class FileCaller:
@@ -21,7 +24,7 @@ class FileCaller:
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
         self._now_ms = self._sound_ms = 0
-        self._answered = False
+        self._answered = self._delegated = False
 
     async def frames(self) -> AsyncIterator[bytes]:
         async for _ in Clock().frames():
@@ -36,6 +39,8 @@ class FileCaller:
         if level_db(frame) > AUDIBLE_DB:
             self._sound_ms, self._answered = self._now_ms, False
         wait_ms = ANSWER_END_MS if self._answered else ANSWER_WAIT_MS
+        if self._delegated:
+            wait_ms = RESULT_WAIT_MS
         if not len(frame) and self._now_ms - self._sound_ms > wait_ms:
             return None
         return to_pcm(frame).ljust(FRAME_BYTES, b"\0")
@@ -43,6 +48,14 @@ class FileCaller:
     def listen(self, pcm: bytes) -> None:
         if level_db(from_pcm(pcm)) > AUDIBLE_DB:
             self._sound_ms, self._answered = self._now_ms, True
+
+    def follow(self, event: Event) -> None:
+        """A holding phrase is not the answer, which may be long in coming."""
+        kind = event["event"]["type"] if event["type"] == "response.event" else event["type"]
+        if kind == "session.delegation.created":
+            self._delegated = True
+        elif kind in _RESULTS:
+            self._sound_ms, self._answered, self._delegated = self._now_ms, False, False
 
 
 def check_output(path: Path, source: Path | None) -> None:

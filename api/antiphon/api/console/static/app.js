@@ -8,6 +8,8 @@ import { present } from "./stage.js";
 
 /** How long the settings must rest before a call is prepared for them. */
 const SETTLE_MS = 400;
+/** With no backend model, a task comes to this page, and nobody should wait for it. */
+const DECLINED = "Sorry, I can't look that up or do that in this call.";
 const STATUS = {
   new: "Ready",
   connecting: "Connecting…",
@@ -60,6 +62,10 @@ function start() {
   present(call);
   call.on("state", showState);
   call.on("error", ({ error }) => show("#problem", error.message));
+  call.on("session.delegation.created", ({ delegation: { id, target } }) => {
+    if (target !== "client") return;
+    call.send({ type: "session.commentary.append", content: DECLINED, delegation_id: id });
+  });
   call.on("close", ({ reason, error }) => {
     if (error) show("#problem", error.message);
     if (reason === "failed") show("#status", "Could not connect");

@@ -1,4 +1,4 @@
-/** The form that chooses a session's model, voice and instructions. */
+/** The form that chooses a session's model, voice, instructions and backend. */
 
 import { find } from "./dom.js";
 
@@ -7,6 +7,7 @@ export class Settings {
   #model = find("#model", HTMLSelectElement);
   #voice = find("#voice", HTMLSelectElement);
   #instructions = find("#instructions", HTMLTextAreaElement);
+  #backend = find("#backend", HTMLInputElement);
   /** @type {import("./account.js").Model[]} */
   #models = [];
 
@@ -33,10 +34,16 @@ export class Settings {
 
   get session() {
     const voice = this.#voice.value;
+    const backend = this.#backend.value.trim();
+    const { timeZone } = Intl.DateTimeFormat().resolvedOptions();
     return {
       model: this.#model.value,
       instructions: this.#instructions.value.trim() || undefined,
       audio: voice ? { output: { voice } } : undefined,
+      ...(backend && {
+        delegation: { type: "responses", responses: { model: backend } },
+        antiphon: { timezone: timeZone },
+      }),
     };
   }
 

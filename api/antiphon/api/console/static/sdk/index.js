@@ -1,2 +1,0 @@
-export { Call } from "./call.js";
-export { AntiphonError } from "./errors.js";
