@@ -55,6 +55,7 @@ class Bench(Rig):
         assert self.started["type"] == "session.started", self.started
 
     def take(self):
+        events = [one for one in super().take() if one["type"] != "session.usage.updated"]
         for message in self.session.to_api:
             # As the link would, which also shows that it can.
             message = msgspec.msgpack.decode(msgspec.msgpack.encode(message), type=type(message))
@@ -63,7 +64,6 @@ class Bench(Rig):
             else:
                 self.dropped.add(message.number)
         self.session.to_api.clear()
-        events = [one for one in super().take() if one["type"] != "session.usage.updated"]
         self.seen += events
         return events
 
@@ -193,6 +193,6 @@ class Bench(Rig):
     def outcomes(self):
         return [event["outcome"] for event in self.events("antiphon.delegation.ended")]
 
-    def refusal(self, event):
+    def refused(self, event):
         [error] = self.send(event)
         return error["error"]["code"], error["error"].get("param")
