@@ -7,9 +7,12 @@ STATIC := api/antiphon/api/console/static
 BIOME := $(NODE_BIN)/biome check --error-on-warnings --indent-style space --line-width 100 \
 	sdk_js/src sdk_js/test $(STATIC)/*.* tests/browser examples/browser
 
-.PHONY: install run test test-js sdk soak lock frameworks llama
+.PHONY: install install-native run test test-js sdk soak lock frameworks llama
 
 install: .venv/.installed
+
+install-native: install
+	$(UV) pip install --python .venv --constraints requirements.lock --editable ".[native]"
 
 run: install
 	@$(BIN)/antiphon serve
@@ -73,6 +76,9 @@ $(UV):
 .venv/.installed-dev: .venv/.installed
 	$(UV) pip install --python .venv --compile-bytecode --constraints requirements.lock --group dev \
 		--editable ".[native]"
+	@# The tests' references, whose own pins would hold torch and tokenizers back.
+	$(UV) pip install --python .venv --no-deps moshi==0.2.13
+	$(UV) pip install --python .venv --target .venv/transformers transformers==5.27.1
 	@touch $@
 
 %/node_modules: %/package-lock.json

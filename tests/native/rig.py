@@ -42,7 +42,7 @@ class Rig:
         self.batcher = Batcher(self.runner)
 
     def open(self, steps, pinned_frames=0, seed=0):
-        lane = self.batcher.open(steps, pinned_frames, seed)
+        lane = self.batcher.open(*split(steps, pinned_frames), seed)
         while self.batcher.prefill(math.inf):
             pass
         return lane
@@ -64,6 +64,10 @@ class Rig:
 
         self.model.sample = spy
         return seen
+
+
+def split(steps, pinned_frames):
+    return tokens.Prompt(steps[:pinned_frames], pinned_frames), steps[pinned_frames:]
 
 
 def prompt(length=20, seed=0):

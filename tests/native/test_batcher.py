@@ -73,7 +73,7 @@ def test_a_cached_prefix_is_not_read_again_and_changes_nothing():
     first = ours.run(lane := ours.open(start, 200), audio)
     ours.batcher.close(lane)
 
-    lane = ours.batcher.open(start, 200, 0)
+    lane = ours.batcher.open(*rig.split(start, 200), 0)
     ours.runner.prefill[256] = None
     assert ours.batcher.prefill(math.inf)
     assert lane.live
@@ -90,11 +90,11 @@ def test_prefill_runs_only_passes_that_fit_in_the_slack():
 
         ours.runner.prefill[size] = timed
     batcher = Batcher(ours.runner, lambda: now_s[0])
-    batcher.open(rig.prompt(300), 0, 0)
+    batcher.open(*rig.split(rig.prompt(300), 0), 0)
     while batcher.prefill(math.inf):
         pass
 
-    lane = batcher.open(rig.prompt(500), 0, 0)
+    lane = batcher.open(*rig.split(rig.prompt(500), 0), 0)
     for slack_s, frames in (0.005, 0), (0.01, 64), (0.03, 320):
         batcher.prefill(slack_s)
         assert lane.span.frames == frames

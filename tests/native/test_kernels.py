@@ -27,7 +27,7 @@ STACK = Stack(layers=1, dim=256, heads=2, hidden=0)
 def test_kernels_agree_through_prefill_and_steps_past_the_window(eight_bit, pinned):
     torch.manual_seed(0)
     window, pages = 200, Pages(20, 200, 256)
-    spans = [pages.open(np.full((pinned, 1), n, np.int32)) for n in range(2)]
+    spans = [pages.open(pinned, np.full((pinned, 1), n, np.int32)) for n in range(2)]
     dtype = torch.int8 if eight_bit else DTYPE
     plain, fused = (attention.Cache(STACK, 20, PAGE_FRAMES, on, dtype) for on in (CPU, DEVICE))
     # Each pass: its length, and the real frames of each session in it.

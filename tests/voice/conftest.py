@@ -1,9 +1,9 @@
 import pytest
 
 from antiphon.inference.composed import catalog
-from antiphon.inference.composed.compute import Compute
 from antiphon.inference.composed.engine import ComposedEngine
 from antiphon.inference.composed.models.runtime import ort
+from antiphon.inference.composed.parts import Parts
 from tests.voice.simulation import Call
 
 
@@ -16,8 +16,8 @@ def prepared():
 def loaded(prepared):
     # Piper draws noise for every sentence.
     ort.set_seed(0)
-    compute = Compute()
-    return ComposedEngine(compute), compute
+    parts = Parts()
+    return ComposedEngine(parts), parts.compute
 
 
 @pytest.fixture

@@ -17,37 +17,52 @@ from typing import Any
 import uvloop
 
 from antiphon.inference.composed import catalog
+from antiphon.inference.device import choose_device
 from antiphon.inference.echo import EchoEngine
 from antiphon.inference.engine import Engine, StartError
 from antiphon.inference.link.connection import SECRET_VARIABLE
-from antiphon.inference.link.entries import MODELS
+from antiphon.inference.link.entries import COMPOSED, DEFAULT_MODELS, ECHO, MODELS, NATIVE
 from antiphon.inference.worker import serve
 
 
-def load(model: str, capacity: int | None) -> Engine[Any]:
-    if model == "echo":
-        return EchoEngine(capacity)
-    # Imported late, so that a worker without it starts at once and stays small.
-    from antiphon.inference.composed.engine import ComposedEngine
+def load(models: Sequence[str], capacity: int | None) -> dict[str, Engine[Any]]:
+    engines: dict[str, Engine[Any]] = {ECHO: EchoEngine(capacity)}
+    if set(models) - {ECHO}:
+        # Imported late, so that a worker without them starts at once and stays small.
+        from antiphon.inference.composed.engine import ComposedEngine
+        from antiphon.inference.composed.parts import Parts
 
-    return ComposedEngine.start(capacity)
+        parts = Parts.start(choose_device(models), with_samples=NATIVE in models)
+        engines[COMPOSED] = ComposedEngine(parts, capacity)
+        if NATIVE in models:
+            from antiphon.inference.native.engine import NativeEngine
+
+            engines[NATIVE] = NativeEngine.start(parts, capacity)
+    return {model: engines[model] for model in models}
 
 
 def prepare(models: Sequence[str]) -> None:
     # Exiting by an exception removes a half-converted model.
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, lambda number, _: sys.exit(128 + number))
-    try:
-        if "antiphon-composed" in models:
-            catalog.prepare(lambda line: print(line, file=sys.stderr))
-    except StartError as error:
-        sys.exit(f"antiphon: {error}")
+    if set(models) == {ECHO}:
+        return
+    # Before any download, which for the native model is 17 GB.
+    device = choose_device(models)
+    if NATIVE in models:
+        from antiphon.inference.native import checkpoint
+
+        if (name := checkpoint.chosen()) not in checkpoint.RANDOM_MODELS:
+            checkpoint.fetch(name)
+    catalog.prepare(lambda line: print(line, file=sys.stderr))
+    if device == "cuda":
+        catalog.fetch(catalog.RECOGNISER)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m antiphon.inference", description=__doc__)
     parser.add_argument("command", choices=["prepare", "work"])
-    parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=DEFAULT_MODELS)
     parser.add_argument("--id", default="worker")
     parser.add_argument("--socket", type=Path, default="worker.sock")
     parser.add_argument("--capacity", type=int, help="most sessions of each model")
@@ -58,7 +73,7 @@ def main() -> None:
         return
     # Ctrl-C reaches the whole process group, but the parent ends calls before it stops us.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    engines = {model: load(model, args.capacity) for model in args.models}
+    engines = load(args.models, args.capacity)
     # A full collection over the loaded libraries would take longer than a frame.
     gc.freeze()
     # The frame clock waits this long for the GIL, each time that a model's Python code holds it.
@@ -69,4 +84,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except StartError as error:
+        sys.exit(f"antiphon: {error}")

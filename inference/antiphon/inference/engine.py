@@ -20,6 +20,10 @@ class SetupError(ValueError):
         self.param = param
 
 
+class Busy(Exception):
+    """The engine has no room for another session now, though it has a free slot."""
+
+
 @dataclass(slots=True)
 class Spoken:
     """One frame of the assistant's audio (no bytes for silence) and what goes with it."""
@@ -47,7 +51,7 @@ class Engine[S: Session](Protocol):
     step_ms: int
 
     def open(self, setup: Setup, entries: Sequence[Entry]) -> S:
-        """Builds a session from its journal, or raises `SetupError`."""
+        """Builds a session from its journal, or raises `SetupError` or `Busy`."""
 
     def step(self, batch: Sequence[tuple[S, int, bytes]]) -> list[Spoken | Exception]:
         """Advances each `(session, frame index, caller audio)` by one frame.

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from antiphon.inference.engine import Engine, Session, SetupError
+from antiphon.inference.engine import Busy, Engine, Session, SetupError
 from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS
 from antiphon.inference.link.messages import (
     Addressed,
@@ -91,6 +91,8 @@ class Scheduler:
             return Refused(*address, "at_capacity", f"All {capacity} '{model}' slots are in use.")
         try:
             session = engine.open(message.setup, message.entries)
+        except Busy as error:
+            return Refused(*address, "at_capacity", str(error))
         except SetupError as error:
             return Refused(*address, "invalid_value", str(error), error.param)
         except Exception as error:

@@ -24,7 +24,7 @@ from antiphon.api.fleet.child import start_logging
 from antiphon.api.fleet.roster import Member, Roster
 from antiphon.api.fleet.status import ask_media
 from antiphon.api.fleet.supervisor import Supervisor
-from antiphon.inference.link.entries import MODELS
+from antiphon.inference.link.entries import DEFAULT_MODELS, MODELS
 
 # The shortest limit on a Unix socket's path, which is that of macOS.
 MAX_SOCKET_PATH_BYTES = 103
@@ -55,8 +55,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--models",
         nargs="+",
         choices=MODELS,
-        default=MODELS,
-        help="engines to load; gpt-live-* names select the first (default: all)",
+        default=DEFAULT_MODELS,
+        help="engines to load; gpt-live-* names select the first (default: all but native)",
     )
     add("--capacity", type=count, metavar="N", help="most sessions per model on each worker")
 

@@ -9,6 +9,7 @@ from antiphon.inference.link.entries import (
     Entry,
     Policy,
     Record,
+    Replay,
     Said,
     Say,
     Seed,
@@ -17,6 +18,9 @@ from antiphon.inference.link.entries import (
     TaskEnded,
     Word,
 )
+
+# More than the native model's window holds.
+MOST_REPLAY_BYTES = 128 * 1024
 
 
 def new_session_id() -> str:
@@ -94,7 +98,7 @@ class Journal:
         withdrawn: set[int] = set()
         ended: set[int] = set()
         said: set[int] = set()
-        has_policy = False
+        has_policy, replay_bytes = False, 0
         for number in reversed(range(len(self.entries))):
             entry = self.entries[number]
             if isinstance(entry, Withdrawn):
@@ -110,6 +114,9 @@ class Journal:
                 isinstance(entry, Say) and entry.speech not in said
             ):
                 kept.append(entry)
+            elif isinstance(entry, Replay):
+                if (replay_bytes := replay_bytes + len(entry.tokens)) <= MOST_REPLAY_BYTES:
+                    kept.append(entry)
             elif isinstance(entry, Word | Seed | Context):
                 if number in withdrawn or number in left_out:
                     continue

@@ -31,6 +31,7 @@ from antiphon.inference.link.entries import (
     Direction,
     Entry,
     Notice,
+    Replay,
     Said,
     Seed,
     Setup,
@@ -244,6 +245,8 @@ class Session:
                     self.report(outcome)
                 else:
                     self.to_client.append(outcome)
+            elif isinstance(note, Replay):
+                self.journal.add(note)
             elif isinstance(note, Task | Said | link.CallerTurn):
                 if isinstance(note, Said) or (isinstance(note, Task) and note.stage == "final"):
                     self.journal.add(note)
@@ -264,7 +267,7 @@ class Session:
         if self.state is State.OPENING:
             self.refusal = error
         if self.state is State.RUNNING:
-            self._delegator.close()
+            self._delegator.close(broken=bool(error and error.code == "internal_error"))
             self.journal.add(Ended(reason, self.usage_s, now_s + self._unix_offset_s))
             usage = events.Usage(seconds=self.usage_s)
             self.to_client.append(
@@ -289,6 +292,7 @@ class Session:
 
     def _resume(self, standby: Standby) -> None:
         missed = standby.woke()
+        self._delegator.change_voice()
         for number, context in self._appends.contexts():
             self._tell_worker(link.Append(self.id, self.epoch, number, context))
         while self._missed:

@@ -4,6 +4,7 @@ import hashlib
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -22,7 +23,7 @@ _FORMAT = 1
 class Source:
     """A model on Hugging Face: a whole repository, or one Piper voice in it."""
 
-    kind: Literal["whisper", "llama", "piper", "bert"]
+    kind: Literal["whisper", "llama", "piper", "bert", "moshi"]
     repository: str
     file: str = ""
 
@@ -72,24 +73,37 @@ def prepare(report: Callable[[str], None], sources: Sequence[Source] = SOURCES) 
             _convert(source)
 
 
-def _convert(source: Source) -> None:
+def fetch(source: Source, files: Sequence[str] = ()) -> Path:
+    """The folder of the model as it was published, with `files` or else its converter's in it."""
+    files = list(files or _converter(source)[1])
+    if not (folder := source.local):
+        return _download(source, files)
+    if missing := _missing(folder, files):
+        raise StartError(
+            f"{missing} is missing. Copy it from {source.repository}, "
+            f"or unset {FOLDER_VARIABLE} to download it."
+        )
+    return folder
+
+
+def _missing(folder: Path, files: Sequence[str]) -> Path | None:
+    return next((folder / name for name in files if not any(folder.glob(name))), None)
+
+
+def _converter(source: Source) -> tuple[Callable[[Path, Path], None], list[str]]:
     # Imported late, since a normal start needs none of this.
     from antiphon.inference.composed.convert import bert, llama, piper, whisper
 
-    convert, files = {
+    return {
         "whisper": (whisper.convert, whisper.FILES),
         "llama": (llama.convert, llama.FILES),
         "bert": (bert.convert, bert.FILES),
         "piper": (piper.convert, [source.file, f"{source.file}.json"]),
     }[source.kind]
-    if folder := source.local:
-        if missing := [name for name in files if not any(folder.glob(name))]:
-            raise StartError(
-                f"{folder / missing[0]} is missing. Copy it from {source.repository}, "
-                f"or unset {FOLDER_VARIABLE} to download it."
-            )
-    else:
-        folder = _download(source, files)
+
+
+def _convert(source: Source) -> None:
+    convert, folder = _converter(source)[0], fetch(source)
     try:
         cache_folder().mkdir(parents=True, exist_ok=True)
         # A conversion that is cut short leaves nothing that looks finished.
@@ -111,6 +125,10 @@ def _convert(source: Source) -> None:
 def _download(source: Source, files: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
+    with suppress(OSError, ValueError):
+        cached = snapshot_download(source.repository, allow_patterns=files, local_files_only=True)
+        if not _missing(Path(cached), files):
+            return Path(cached)
     try:
         return Path(snapshot_download(source.repository, allow_patterns=files))
     except Exception as error:

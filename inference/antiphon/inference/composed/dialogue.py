@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from antiphon.inference.delegation.brief import MOST_BYTES_PER_TOKEN, condense
-from antiphon.inference.link.entries import Context, Entry, Say, Seed, Task, Word
+from antiphon.inference.link.entries import Context, Entry, Role, Say, Seed, Task, Word
 
 DEFAULT_INSTRUCTIONS = (
     "You are a friendly voice assistant on a call. Reply in one or two short, plain sentences."
@@ -145,6 +145,10 @@ class Dialogue:
         if text:
             self._add("user", text)
             self.turn_waits = True
+
+    def overhear(self, role: Role, text: str) -> None:
+        """Remembers talk that another model is taking care of."""
+        self._add(role, text)
 
     def turn(self, heard: str) -> str:
         """The caller's whole turn, if it ends with `heard`."""

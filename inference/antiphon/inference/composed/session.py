@@ -3,18 +3,16 @@
 from collections import deque
 from collections.abc import Sequence
 
-from antiphon.inference.composed.compute import Compute, Job
+from antiphon.inference.composed.compute import Job
 from antiphon.inference.composed.dialogue import Dialogue, TooLong
 from antiphon.inference.composed.floor import Floor, Move
 from antiphon.inference.composed.listener import Listener
-from antiphon.inference.composed.models.language import LanguageModel
 from antiphon.inference.composed.models.runtime import Floats
-from antiphon.inference.composed.models.voice import Voice
-from antiphon.inference.composed.models.whisper import Whisper
+from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.recital import Recital, Recitals
 from antiphon.inference.composed.reply import Reply
 from antiphon.inference.composed.utterance import PAUSE_MS
-from antiphon.inference.delegation.decision import Decision, Judge
+from antiphon.inference.delegation.decision import Decision
 from antiphon.inference.delegation.desk import Desk, Full
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
@@ -29,24 +27,20 @@ _STAGES = "recognition", "prefill", "first_words", "synthesis", "floor"
 
 class ComposedSession:
     def __init__(
-        self,
-        whisper: Whisper,
-        model: LanguageModel,
-        voice: Voice,
-        judge: Judge,
-        compute: Compute,
-        setup: Setup,
-        entries: Sequence[Entry],
+        self, parts: Parts, setup: Setup, entries: Sequence[Entry], brief: str | None = None
     ) -> None:
+        """`brief` is what the voice has of the instructions, if another model is the voice."""
+        model, voice, compute = parts.model, parts.voice(setup.voice), parts.compute
         try:
             self._dialogue = Dialogue(model, setup.instructions, entries)
         except TooLong as error:
             raise SetupError("instructions", str(error)) from error
         self._model, self._voice, self._compute = model, voice, compute
-        self._desk = Desk(judge, compute.submit, setup.instructions, entries, self._dialogue.brief)
+        brief = brief or self._dialogue.brief
+        self._desk = Desk(parts.judge, compute.submit, setup.instructions, entries, brief)
         self._recitals = Recitals(voice, compute)
         self._state = model.new_state()
-        self._listener = Listener(whisper, compute)
+        self._listener = Listener(parts.whisper, parts.recognition)
         self._floor = Floor(setup.eagerness)
         self._hushed = False
         self._notes: list[Note] = []

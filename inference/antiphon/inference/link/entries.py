@@ -7,8 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-# The engines that a worker can load. The first is the default.
-MODELS = ("antiphon-composed", "echo")
+# The engines that a worker can load, and those that it loads unless told which.
+MODELS = COMPOSED, NATIVE, ECHO = "antiphon-composed", "antiphon-native", "echo"
+DEFAULT_MODELS = COMPOSED, ECHO
 
 type Role = Literal["user", "assistant"]
 type Eagerness = Literal["low", "medium", "high"]
@@ -25,6 +26,12 @@ class Word(Record, frozen=True):
     text: str
     start_ms: int
     end_ms: int
+
+
+class Replay(Record, frozen=True):
+    """About a second of an engine's own tokens, from which it rebuilds better than from words."""
+
+    tokens: bytes
 
 
 class Seed(Record, frozen=True):
@@ -130,7 +137,7 @@ class StopSpeech(Record, frozen=True):
 type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed
 # To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
 # each `Say` that has no `Said`. Closed ones may be given too, with what closed them.
-type Entry = Word | Seed | Context | Policy | Task | TaskEnded | Say | Said
+type Entry = Word | Seed | Context | Policy | Task | TaskEnded | Say | Said | Replay
 
 
 class Setup(Record, frozen=True):

@@ -11,6 +11,7 @@ from antiphon.inference.link.entries import (
     Direction,
     Entry,
     Record,
+    Replay,
     Said,
     Setup,
     Task,
@@ -137,7 +138,7 @@ class CallerTurn(Record, frozen=True):
     open: bool
 
 
-type Note = Word | Applied | Rejected | ReplyTiming | Task | Said | CallerTurn
+type Note = Word | Applied | Rejected | ReplyTiming | Task | Said | CallerTurn | Replay
 
 
 class OutputFrame(Addressed, frozen=True):

@@ -17,7 +17,7 @@ from antiphon.inference.gpu.whisper import Answer, BatchedWhisper, Facts, Questi
 class GpuNetwork(Compute):
     """It also runs its readers' jobs: a step of every one, then all their questions together."""
 
-    def __init__(self, folder: Path, device: torch.device) -> None:
+    def __init__(self, folder: Path, device: str) -> None:
         """`folder` holds the model as it was published."""
         super().__init__()
         self.layout = layout = Layout(folder)
@@ -34,7 +34,7 @@ class GpuNetwork(Compute):
         weights = {
             n: t for file in folder.glob("*.safetensors") for n, t in load_file(file).items()
         }
-        self._whisper = BatchedWhisper(weights, facts, device)
+        self._whisper = BatchedWhisper(weights, facts, torch.device(device))
         self._asked: list[Question] = []
         self._answers: dict[Hashable, Answer] = {}
 

@@ -21,7 +21,7 @@ from antiphon.inference.native.model.language import LanguageModel, Sampling
 from antiphon.inference.native.model.pages import PAGE_FRAMES, Pages, pages_for
 from antiphon.inference.native.model.runner import PASS_FRAMES, Runner
 from antiphon.inference.native.model.shapes import CODEBOOK_SIZE, CODEBOOKS, STEP_MS
-from antiphon.inference.native.model.tokens import Floats, Ints
+from antiphon.inference.native.model.tokens import Floats, Ints, Prompt
 
 _COUNTS = 1, 8, 16, 32, 48, 64, 96, 128
 _PROMPT_TOKENS, _VOICE_FRAMES = 200, 64
@@ -107,8 +107,8 @@ class Trial:
         prompt = tokens.to_steps(self._prompt())
         # Calls of different ages, so that their pages turn over at different steps.
         past = max(0, frames - len(prompt)) + int(self._random.integers(PAGE_FRAMES)) * bool(frames)
-        steps = np.concatenate([prompt, _random_steps(self._runner.model, past, self._random)])
-        lane = self._batcher.open(steps, len(prompt), seed=len(self._lanes))
+        steps = _random_steps(self._runner.model, past, self._random)
+        lane = self._batcher.open(Prompt(prompt, len(prompt)), steps, seed=len(self._lanes))
         assert lane, "the runner has room for each of its slots"
         return lane
 
@@ -132,7 +132,7 @@ def logit_errors(model: LanguageModel) -> list[LogitError]:
         count = 2 * pages_for(frames)
         pages = Pages(count, shape.window_frames, size)
         cache = Cache(shape.temporal, count, PAGE_FRAMES, model.device, dtype)
-        span = pages.open(steps[:0])
+        span = pages.open(0, steps[:0])
         for part in columns[:frames].split(size):
             row = torch.from_numpy(pages.grow(span, size)).to(model.device)
             states = model.read(part[None], row[None], cache, shape.window_frames)[0]

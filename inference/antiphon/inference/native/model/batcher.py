@@ -11,7 +11,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from antiphon.inference.native.model.pages import Span
-from antiphon.inference.native.model.tokens import CALLER, FREE, WIDTH, Floats, Ints, to_columns
+from antiphon.inference.native.model.tokens import (
+    CALLER,
+    FREE,
+    WIDTH,
+    Floats,
+    Ints,
+    Prompt,
+    to_columns,
+)
 
 if TYPE_CHECKING:
     from antiphon.inference.native.model.runner import Runner
@@ -52,27 +60,28 @@ class Batcher:
         self._waiting: list[Lane] = []
         self._passes_s = {frames: deque([0.0], _REMEMBERED_PASSES) for frames in runner.prefill}
 
-    def open(self, steps: Ints, pinned_frames: int, seed: int) -> Lane | None:
-        """Queues the prefill of `steps`, of which the first `pinned_frames` are the prompt.
+    def open(self, prompt: Prompt, past: Sequence[Ints] | Ints, seed: int) -> Lane | None:
+        """Queues the prefill of the prompt, and of the steps that were taken after it.
 
         The same steps and seed always go on alike, so this also takes over another's session.
         Returns None if there is no room.
         """
         if not self._free_slots:
             return None
-        random = np.random.Generator(np.random.PCG64(seed).advance(CALLER * len(steps)))
-        self.rewrite(lane := Lane(self._free_slots[-1], random), steps, pinned_frames)
-        self._free_slots.pop()
+        drawn = CALLER * (len(prompt.steps) + len(past))
+        lane = Lane(
+            self._free_slots.pop(), np.random.Generator(np.random.PCG64(seed).advance(drawn))
+        )
+        self.rewrite(lane, prompt, past)
         return lane
 
-    def rewrite(self, lane: Lane, steps: Ints, pinned_frames: int) -> None:
-        """Gives a session another past, to be prefilled. Its codec goes on undisturbed."""
-        window_frames = self._runner.options.window_frames
-        if len(steps) < 2 or pinned_frames > min(len(steps), window_frames - 1):
-            raise ValueError("a session needs two steps, and a prompt that fits in the window")
+    def rewrite(self, lane: Lane, prompt: Prompt, past: Sequence[Ints] | Ints) -> None:
+        """Gives a session another prompt and past to prefill. Its codec goes on undisturbed."""
+        steps = np.concatenate([prompt.steps, np.array(past, np.int32).reshape(-1, WIDTH)])
+        assert len(steps) >= 2 and len(prompt.steps) < self._runner.options.window_frames
         columns = to_columns(steps, self._runner.model.shape.text_tokens)
         self._pages.close(lane.span)
-        lane.span = self._pages.open(columns[:pinned_frames])
+        lane.span = self._pages.open(len(prompt.steps), columns[: prompt.public_frames])
         lane.columns, lane.previous = columns[:-1], columns[-1]
         if lane not in self._waiting:
             self._waiting.append(lane)

@@ -31,7 +31,7 @@ def most_pages(window_frames: int) -> int:
 
 @dataclass(eq=False)
 class Span:
-    """One session's part of the cache. `keys` name the whole pages of its prompt."""
+    """One session's part of the cache. `keys` name the whole pages that it may share."""
 
     pinned_frames: int
     keys: list[bytes]
@@ -55,12 +55,12 @@ class Pages:
     def held(self) -> int:
         return len(self._holders)
 
-    def open(self, prompt_columns: Ints) -> Span:
+    def open(self, pinned_frames: int, public_columns: Ints) -> Span:
         chain, keys = hashlib.sha256(), []
-        for end in range(PAGE_FRAMES, len(prompt_columns) + 1, PAGE_FRAMES):
-            chain.update(prompt_columns[end - PAGE_FRAMES : end].tobytes())
+        for end in range(PAGE_FRAMES, len(public_columns) + 1, PAGE_FRAMES):
+            chain.update(public_columns[end - PAGE_FRAMES : end].tobytes())
             keys.append(chain.digest())
-        return Span(len(prompt_columns), keys)
+        return Span(pinned_frames, keys)
 
     def close(self, span: Span) -> None:
         for page in span.pages:

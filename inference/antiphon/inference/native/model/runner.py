@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import timeit
 from dataclasses import dataclass, field
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +14,15 @@ from antiphon.inference.gpu.graphs import Graphed, batch_sizes, graph_pool
 from antiphon.inference.native.model.attention import Cache
 from antiphon.inference.native.model.language import LanguageModel, Sampling
 from antiphon.inference.native.model.mimi import Decoder, Encoder
-from antiphon.inference.native.model.pages import PAGE_FRAMES, Pages, most_pages, pages_for
+from antiphon.inference.native.model.pages import (
+    COUNT,
+    PAGE_FRAMES,
+    START,
+    TABLE,
+    Pages,
+    most_pages,
+    pages_for,
+)
 from antiphon.inference.native.model.shapes import STEP_SAMPLES
 from antiphon.inference.native.model.tokens import ASSISTANT, CALLER, FREE, WIDTH
 from antiphon.inference.native.model.weights import Weights
@@ -28,12 +39,9 @@ class NoRoomError(Exception):
 
 @dataclass(frozen=True)
 class Options:
-    """`spare_bytes` of the GPU's free memory are left to others."""
-
     window_frames: int
     most_sessions: int
     eight_bit: bool = False
-    spare_bytes: int = 0
     sampling: Sampling = field(default_factory=Sampling)
 
 
@@ -51,7 +59,7 @@ class Runner:
             # The codec runs in single precision, which otherwise leaves the tensor cores idle.
             torch.set_float32_matmul_precision("high")
             torch.cuda.empty_cache()
-            free_bytes = torch.cuda.mem_get_info(device)[0] - options.spare_bytes - _WORKING_BYTES
+            free_bytes = torch.cuda.mem_get_info(device)[0] - _WORKING_BYTES
             session_bytes = session_pages * self.page_bytes + _SESSION_BYTES
             self.slots = min(self.slots, free_bytes // session_bytes)
             if self.slots < 1:
@@ -78,6 +86,26 @@ class Runner:
             frames: Graphed(self._prefill, [ints(1, frames, WIDTH), ints(1, width)], [1], pool)
             for frames in PASS_FRAMES
         }
+
+    def most_within(self, budget_ms: float) -> tuple[int, float]:
+        """The most sessions whose step takes no longer at a full window, and the time it takes.
+
+        It writes to the cache, so call it before any session opens.
+        """
+        window_frames = self.options.window_frames
+        for sessions in reversed(batch_sizes(self.slots)):
+            spans = np.zeros((sessions, self.pages.row_width), np.int32)
+            spans[:, START], spans[:, COUNT] = window_frames - 1, 1
+            pages = np.arange(sessions * pages_for(window_frames)).reshape(sessions, -1)
+            spans[:, TABLE : TABLE + pages.shape[1]] = pages
+            audio, draws = (np.zeros((sessions, n), np.float32) for n in (STEP_SAMPLES, CALLER))
+            steps = np.zeros((sessions, WIDTH), np.int32)
+            step = partial(self.step, audio, steps[:, 0], steps[:, 0], spans, steps, steps, draws)
+            taken_ms = 1000 * min(timeit.repeat(step, number=1, repeat=3))
+            self.cache.wipe(torch.from_numpy(pages[:, -1]).to(self.model.device))
+            if taken_ms <= budget_ms:
+                return sessions, taken_ms
+        return 0, taken_ms
 
     def wipe_slot(self, slot: int) -> None:
         self.encoder.wipe(slot)

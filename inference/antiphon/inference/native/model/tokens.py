@@ -9,6 +9,7 @@ They come in three arrangements, each an array [n, 17]:
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,9 +32,16 @@ _GAP_FRAMES = 6
 _AHEAD = slice(TEXT, ASSISTANT + 1)
 
 
-def text_frames(text: Sequence[int]) -> Ints:
+class Prompt(NamedTuple):
+    """Steps that never slide out. Other sessions may share the first `public_frames` of them."""
+
+    steps: Ints
+    public_frames: int
+
+
+def text_frames(text: Sequence[int], caller: Sequence[int] = _TONE) -> Ints:
     """Unspoken text, one token to a frame, then a gap."""
-    frames = np.tile(np.array([PAD, *SILENCE, *_TONE], np.int32), (len(text) + _GAP_FRAMES, 1))
+    frames = np.tile(np.array([PAD, *SILENCE, *caller], np.int32), (len(text) + _GAP_FRAMES, 1))
     frames[: len(text), TEXT] = text
     return frames
 

@@ -1,0 +1,93 @@
+"""The recogniser, language model, voices and judge: loaded once for a worker's engines."""
+
+import os
+import sys
+import threading
+from concurrent.futures import Future
+
+import numpy as np
+
+from antiphon.inference.composed import catalog
+from antiphon.inference.composed.compute import Compute
+from antiphon.inference.composed.models.language import LanguageModel
+from antiphon.inference.composed.models.runtime import Floats, Steps
+from antiphon.inference.composed.models.sentences import load_judge
+from antiphon.inference.composed.models.voice import Voice
+from antiphon.inference.composed.models.whisper import Whisper
+from antiphon.inference.composed.models.whisper_encoder import SAMPLE_RATE_HZ
+from antiphon.inference.device import Device
+from antiphon.inference.engine import SetupError
+from antiphon.inference.link import audio
+from antiphon.inference.link.pcm import from_pcm, to_pcm
+
+_COMPUTE_NICENESS = 5
+_SAMPLE = "Hello, and thank you for calling. I am glad to help, so tell me what you need."
+
+
+class Parts:
+    def __init__(self, device: Device = "cpu", with_samples: bool = False) -> None:
+        """Loads the prepared models. Someone else must run `compute` and `recognition`."""
+        self.device = device
+        self.compute = self.recognition = Compute()
+        if device == "cpu":
+            self.whisper = Whisper(catalog.RECOGNISER.converted)
+        else:
+            # Imported late, since torch is optional.
+            from antiphon.inference.composed.models.whisper_gpu import GpuNetwork
+
+            folder = catalog.fetch(catalog.RECOGNISER)
+            self.recognition = network = GpuNetwork(folder, device)
+            self.whisper = Whisper(folder, network)
+        self.model = LanguageModel(catalog.LANGUAGE_MODEL.converted)
+        self.judge = load_judge(catalog.JUDGE.converted)
+        self._voices = {name: Voice(s.converted) for name, (s, _) in catalog.VOICES.items()}
+        self.registers = {name: register for name, (_, register) in catalog.VOICES.items()}
+        self.samples = {name: _sample(v) for name, v in self._voices.items() if with_samples}
+        # A first run allocates its buffers, which the first caller should not wait for.
+        silence = np.zeros(4 * SAMPLE_RATE_HZ, np.float32)
+        _run(self.recognition, self.whisper.transcribe(self.whisper.new_state(), silence, []))
+        prompt = self.model.message("user", "Hello there.")
+        _run(self.compute, self.model.prefill(self.model.new_state(), prompt, [len(prompt) - 1]))
+
+    @classmethod
+    def start(cls, device: Device, with_samples: bool) -> Parts:
+        """The models load and run on a thread that yields to the frame clock."""
+        loaded = Future[Parts]()
+
+        def run() -> None:
+            if sys.platform == "linux":
+                # Niceness is per thread there, and the runtime's own threads inherit it.
+                os.nice(_COMPUTE_NICENESS)
+            try:
+                loaded.set_result(parts := cls(device, with_samples))
+            except Exception as error:
+                loaded.set_exception(error)
+                return
+            if parts.recognition is not parts.compute:
+                recognise = parts.recognition.run_forever
+                threading.Thread(target=recognise, name="recognition", daemon=True).start()
+            parts.compute.run_forever()
+
+        threading.Thread(target=run, name="compute", daemon=True).start()
+        return loaded.result()
+
+    def voice(self, name: str) -> Voice:
+        if name not in self._voices:
+            raise SetupError("voice", f"The installed voices are {', '.join(self._voices)}.")
+        return self._voices[name]
+
+    def wake(self) -> None:
+        self.compute.wake()
+        self.recognition.wake()
+
+
+def _run(compute: Compute, steps: Steps[object]) -> None:
+    job = compute.submit(steps, lambda: 0)
+    while compute.run_step():
+        job.poll()
+
+
+def _sample(voice: Voice) -> Floats:
+    """A few seconds of the voice, at the link's rate."""
+    sound = voice.render(voice.plan(_SAMPLE.split()).latents)
+    return from_pcm(audio.Resampler(voice.sample_rate_hz, audio.SAMPLE_RATE_HZ)(to_pcm(sound)))
