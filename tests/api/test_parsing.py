@@ -103,6 +103,15 @@ REFUSALS = {
         (backend(tools=[{"type": ["mcp"]}]), "session.delegation.responses.tools[0].type"),
         (backend(tool_choice="always"), "session.delegation.responses.tool_choice"),
         (backend(reasoning={"effort": 9}), "session.delegation.responses.reasoning.effort"),
+        (
+            backend(tools=[LOOKUP | {"description": "x" * 140_000}]),
+            "session.delegation.responses.tools",
+        ),
+        (item("response", role="user", content=[{"type": "a"}] * 65), "item.content"),
+        (
+            item("decision", role="user", content=[{"type": "input_json", "data": [{}] * 2_000}]),
+            "item",
+        ),
         (questions(), "session.delegation.decisions.questions"),
         (
             questions(TOPIC | {"choices": [{"value": "a"}] * 2}),

@@ -83,8 +83,7 @@ def test_tuesday_no_thursday_makes_one_booking(by_webhook, recognised):
     assert second.asked == "Book me Tuesday. No, Thursday."
     assert str(second.body["input"]).count("Tuesday") == 1
     # Clients wait for the end of each response that they have seen start.
-    endings = bench.nested("response.completed") + bench.nested("response.incomplete")
-    assert len(endings) == len(bench.nested("response.created")) == 2
+    assert len(bench.nested("response.completed")) == len(bench.nested("response.created")) == 2
 
 
 @pytest.mark.parametrize("delegated", [False, True], ids=["as a murmur", "as a task"])
@@ -108,17 +107,20 @@ def test_okay_while_a_tool_runs_makes_one_booking(delegated):
 
 
 @pytest.mark.parametrize("by_webhook", [True, False])
-def test_a_correction_after_the_call_has_left_is_told_of_it_and_silences_it(by_webhook):
+@pytest.mark.parametrize("slow", [True, False])
+def test_a_correction_after_the_call_has_left_gets_its_result_and_silences_it(by_webhook, slow):
     bench = booker(by_webhook)
     bench.ask("Book Tuesday.")
     bench.respond(call("book", call_id="a", day="Tuesday"))
     bench.ask("No, Thursday.", corrects=bench.task)
-    assert "function_call" in str(bench.requests[1].body["input"])
-    bench.respond(say("Shall I move it?"))
+    assert len(bench.requests) == 1
+    bench.wait(6 * slow)
     if by_webhook:
         bench.return_('"booking 81"')
     else:
         assert bench.send(output("a", "booking 81")) + bench.send(CREATE) == []
+    assert ("no result yet" if slow else "booking 81") in str(bench.requests[1].body["input"])
+    bench.respond(say("Shall I move it?"))
     assert len(bench.requests) == 2 and bench.spoken == "Shall I move it?"
     bench.ask("Yes.")
     assert "booking 81" in str(bench.requests[2].body["input"])

@@ -239,6 +239,12 @@ def test_a_sparse_stream_like_llama_cpps_is_filled_out_to_the_official_types():
     done = {"id": "fc_1", "type": "function_call", "name": "f", "call_id": "c", "arguments": ""}
     usage = {"input_tokens": 5, "output_tokens": 1, "input_tokens_details": {"cached_tokens": 4}}
     given = [
+        {
+            "type": "response.content_part.added",
+            "item_id": "m",
+            "part": {"type": "output_text", "text": ""},
+        },
+        {"type": "response.output_text.delta", "item_id": "m", "delta": "Wait."},
         {"type": "response.output_item.added", "item": dict(done)},
         {"type": "response.function_call_arguments.delta", "delta": "{}", "item_id": "fc_1"},
         {"type": "response.output_item.done", "item": done},
@@ -248,7 +254,7 @@ def test_a_sparse_stream_like_llama_cpps_is_filled_out_to_the_official_types():
     events = [event for one in given for event in normalise(one)]
     TypeAdapter(list[ResponseStreamEvent]).validate_python(events)
     assert events[0]["type"] == "response.created" and done["status"] == "completed"
-    assert [event["sequence_number"] for event in events] == list(range(5))
+    assert [event["sequence_number"] for event in events] == list(range(7))
 
 
 def test_an_image_too_large_to_pass_on_is_left_out():
@@ -258,7 +264,9 @@ def test_an_image_too_large_to_pass_on_is_left_out():
 
 
 async def test_answers_come_in_order_with_probabilities_that_sum_to_one(backend):
-    given = zip(("q1", "q2", "q3"), ("repairs", "c", False), (80, 60, 90), strict=True)
+    given = zip(
+        ("q1", "q2", "q3"), ("repairs", "c", False), ("likely", "unsure", "certain"), strict=True
+    )
     reply = {key: {"answer": answer, "confidence": sure} for key, answer, sure in given}
     backend.script = lambda request: [say(json.dumps(reply))]
     image = {"type": "input_image", "image_url": "data:image/png;base64,AAAA"}
@@ -270,8 +278,9 @@ async def test_answers_come_in_order_with_probabilities_that_sum_to_one(backend)
     decided = await Api(backend).decide(TOPIC, MOOD, ANGRY, items=[stored])
     topic, mood, angry = Decision.model_validate(decided.decision, strict=True).answers
     assert (topic.name, topic.choice, topic.confidence) == ("topic", "repairs", 0.8)
-    assert [one.probability for one in mood.probabilities] == [0.2, 0.2, 0.6] and mood.score == 1.4
-    assert angry.probability == 0.1
+    assert [one.probability for one in mood.probabilities] == [0.2667, 0.2667, 0.4667]
+    assert mood.score == pytest.approx(1.2, abs=0.001)
+    assert angry.probability == 0.02
     [request] = backend.requests
     schema = request.body["text"]["format"]["schema"]["properties"]
     assert schema["q1"]["properties"]["answer"]["enum"] == ["billing", "repairs"]
@@ -282,16 +291,20 @@ async def test_a_refusal_is_an_answer_and_nonsense_is_a_failure(backend):
     api = Api(backend)
     backend.script = lambda request: [raw({"type": "response.refusal.delta", "delta": "No."})]
     assert (await api.decide(TOPIC)).decision["answers"] == [{"name": "topic", "type": "refusal"}]
-    for nonsense in "Billing, I think.", '{"q1": {"answer": "cats", "confidence": 9}}', '{"q1": 4}':
+    for nonsense in (
+        "Billing, I think.",
+        '{"q1": {"answer": "cats", "confidence": "likely"}}',
+        '{"q1": 4}',
+    ):
         backend.script = lambda request, text=nonsense: [say(text)]
         assert (await api.decide(TOPIC)).code == "backend_failed"
 
 
 async def test_a_backend_that_ignores_text_format_is_asked_in_the_chat_form(backend, monkeypatch):
     monkeypatch.setattr(fake, "fault_in", lambda body: None)
-    good = json.dumps({"q1": {"answer": True, "confidence": 100}})
+    good = json.dumps({"q1": {"answer": True, "confidence": "certain"}})
     backend.script = lambda request: [say(good if "response_format" in request.body else "Yes")]
     api = Api(backend)
     for _ in range(2):
-        assert (await api.decide(ANGRY)).decision["answers"][0]["probability"] == 1
+        assert (await api.decide(ANGRY)).decision["answers"][0]["probability"] == 0.98
     assert ["response_format" in one.body for one in backend.requests] == [False, True, True]

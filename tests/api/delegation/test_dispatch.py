@@ -4,6 +4,7 @@ import pytest
 
 from antiphon.api.delegation import jobs
 from antiphon.api.media.dispatch import PATIENCE_S, Dispatch
+from antiphon.api.protocol.limits import MAX_REQUEST_BYTES
 
 INVOKE = jobs.Invoke(None, "call_1", "book", "{}", {}, None)
 RESPOND = jobs.Respond({}, None, "resp_1", acts=False)
@@ -31,6 +32,12 @@ def test_a_new_api_gets_only_what_is_safe_to_do_again(job, begun, repeated):
     rig.dispatch.attend(resent.append, 3)
     assert [order.job for order in resent] == [job] * repeated
     assert (jobs.API_LOST in rig.news) != repeated
+
+
+def test_a_job_too_large_for_the_link_fails_alone():
+    rig = Rig(jobs.Respond({"input": "x" * MAX_REQUEST_BYTES}, None, "resp_1", acts=False))
+    rig.dispatch.tick(0.02)
+    assert not rig.sent and [news.too_long for news in rig.news] == [True]
 
 
 def test_a_slow_job_lasts_while_api_is_alive_and_fails_once_it_is_frozen():

@@ -8,8 +8,8 @@ import threading
 
 import pytest
 
-from tests.api import processes
-from tests.api.client import calling, eventually, rest, stored, wait_until_ready
+from tests.api import processes, wire
+from tests.api.client import calling, connected, eventually, rest, stored, wait_until_ready
 from tests.api.delegation.bench import DECISIONS, LOOKUP, output, responses, typed
 from tests.api.tools.hook import ALLOW_LOOPBACK, Answer, Hook
 from tests.backend import KEY, call, die, pause, say, scripted, stall, status
@@ -152,6 +152,19 @@ def test_a_request_waits_out_a_short_freeze_of_api_and_the_audio_goes_on(server,
     assert len(backend.requests) == 1
 
 
+@pytest.mark.soak
+def test_a_long_freeze_of_api_fails_the_delegation_and_it_does_not_run_later(server, backend):
+    backend.script = lambda request: [say("Here.")]
+    with calling(server, delegation=responses()) as line:
+        with processes.frozen(server, "api"):
+            ask(line, "Anyone?")
+            assert eventually(lambda: errors(line))[0]["code"] == "server_unavailable"
+            line.assert_echoes()
+        ask(line, "And now?")
+        eventually(lambda: text(line) == "Here.")
+    assert [request.asked for request in backend.requests] == ["And now?"]
+
+
 def test_closing_lets_a_response_finish_and_hanging_up_stops_it(server, backend):
     go_on = threading.Event()
     backend.script = lambda request: [say("One"), pause(go_on), say(" two.")]
@@ -172,7 +185,7 @@ def test_closing_lets_a_response_finish_and_hanging_up_stops_it(server, backend)
 
 
 def test_a_decision_is_evaluated_with_structured_output(server, backend):
-    answers = {"q1": {"answer": "billing", "confidence": 80}}
+    answers = {"q1": {"answer": "billing", "confidence": "likely"}}
     backend.script = lambda request: [say(json.dumps(answers))]
     with calling(server, delegation=DECISIONS) as line:
         line.connection.decision.item.create(item={"role": "user", "content": "A double charge"})
@@ -199,6 +212,33 @@ def test_prompts_and_credentials_stay_out_of_the_record(server):
     secret = rest(server, "/v1/live/client_secrets", "POST", json=body)
     assert "crm" in record and "vault" not in record
     assert "t0ken" not in record + json.dumps(line.events) + secret.text + server.output()
+
+
+def test_a_browser_sees_what_it_is_allowed_and_cannot_change_the_metadata(server, backend, key):
+    backend.script = lambda request: [say("Booked.")] if request.outputs else [call("book")]
+    allowed = [{"type": "error"}, {"type": "session.updated"}]
+    allowed += [{"type": "response.event", "response_event": "response.output_text.delta"}]
+    session = {
+        "model": "echo",
+        "delegation": responses(instructions="Private."),
+        "antiphon": {"metadata": {"customer": "mine"}},
+        "client": {"data_channel": {"allowed_server_events": allowed}},
+    }
+    minted = rest(server, "/v1/live/client_secrets", "POST", key, json={"session": session}).json()
+    forged = {"antiphon": {"metadata": {"customer": "theirs"}}}
+    with Hook() as hook:
+        hook.register(server, "book", key)
+        with connected(server, minted["value"]) as line:
+            line.send(wire.start(**forged))
+            line.send({"type": "session.update", "session": forged})
+            line.send(wire.start(delegation={"type": "client"}))
+            assert [line.error()["code"] for _ in range(3)] == ["immutable_field_update"] * 3
+            line.send({"type": "session.update", "session": {}})
+            shown = json.dumps(line.expect("session.updated"))
+            ask(line, "Book it")
+            assert line.expect("response.event")["event"]["delta"] == "Booked."
+    assert "Private" not in shown and "mine" not in shown
+    assert b'"mine"' in hook.requests[0].body and b"theirs" not in hook.requests[0].body
 
 
 def test_with_no_backend_the_call_works_and_the_error_names_the_setting(echo_server):

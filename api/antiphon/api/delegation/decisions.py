@@ -46,6 +46,7 @@ class Decisions:
         self._draft: _Evaluation | None = None
         self._evaluations: list[_Evaluation] = []
         self._triggers: dict[TranscriptType, _Trigger] = {}
+        self._warming: int | None = None
         self._wants_warming = isinstance(desk.config.delegation, DecisionsDelegation)
 
     def draft(self, task: Task) -> None:
@@ -113,7 +114,7 @@ class Decisions:
         desk = self._desk
         if self._wants_warming:
             self._wants_warming = False
-            self._evaluate("", _Evaluation(None))
+            self._warming = self._evaluate("", _Evaluation(None)).job
         for evaluation in self._evaluations.copy():
             delegation, result = evaluation.delegation, evaluation.result
             assert delegation
@@ -155,6 +156,7 @@ class Decisions:
                 evaluation.result = news
 
         job = self._job(settings.decisions.questions, desk.background(), turn)
+        desk.drop(self._warming)
         evaluation.job = desk.start(job, take)
         return evaluation
 

@@ -23,7 +23,7 @@ from antiphon.inference.link.messages import CallerTurn
 
 _AUDIO_FRAMES = 30_000 // FRAME_MS
 _LEAD_IN_MS = 300
-_MAX_SPEECHES = 32
+_MAX_SPEECHES = 16
 _LABELS = {
     "thinking": "Context from the application",
     "commentary": "The application told the voice",
@@ -57,14 +57,11 @@ class Delegator:
         self.desk.run_timers()
 
     def seed(self, seeds: list[Seed]) -> None:
-        self.desk.thread.add(
-            *(
-                note(f"From the application: {seed.text}")
-                if seed.role == "developer"
-                else message(seed.role, seed.text)
-                for seed in seeds
-            )
-        )
+        for seed in seeds:
+            if seed.role == "developer":
+                self.desk.thread.add(note(f"From the application: {seed.text}"))
+            else:
+                self.desk.thread.add(message(seed.role, seed.text))
 
     def hear_audio(self, pcm: bytes) -> None:
         self._audio.append(pcm or SILENCE)
@@ -165,9 +162,16 @@ class Delegator:
                 )
                 raise ProtocolError("event_not_allowed", reason, "type")
 
-    def close(self) -> None:
+    def change_voice(self) -> None:
+        """A new instance of the engine knows of no draft and no open turn."""
+        self.desk.turn_open = False
+        if self._drafts:
+            self._drafts.withdraw()
+
+    def close(self, broken: bool) -> None:
+        """After a fault of ours, its state cannot be trusted to wind down."""
         self.desk.closing = True
-        for delegation in self.desk.open.copy():
+        for delegation in [] if broken else self.desk.open.copy():
             self.desk.end(delegation, "cancelled")
         self.desk.drop_all()
 

@@ -57,6 +57,8 @@ class Feed:
 
     def stop(self, response_id: str, error: ProtocolError | None) -> None:
         """Ends the stream, since clients wait for that. They were promised `response_id`."""
+        held = (event for event, _, _ in self._held if isinstance(event, dict))
+        completed = next((one for one in held if one["type"] == "response.completed"), None)
         self._held.clear()
         if not self._has_begun:
             snapshot = {"id": response_id, "object": "response", "output": [], "tools": []}
@@ -66,6 +68,9 @@ class Feed:
         if self._running and error:
             ending = {"status": "failed", "error": {"code": error.code, "message": str(error)}}
             self._tell({"type": "response.failed", "response": self._running | ending})
+        elif self._running and completed and completed["response"]["id"] == self._running["id"]:
+            # It has the usage, and some clients take any other ending for an error.
+            self._tell(completed)
         elif self._running:
             ending = {"status": "cancelled"}
             self._tell({"type": "response.incomplete", "response": self._running | ending})

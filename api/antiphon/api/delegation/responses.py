@@ -105,6 +105,8 @@ class Responses:
             # A failure is reported when it costs the caller something.
             if isinstance(news, jobs.Offered):
                 self._toolbox.offer(news.webhooks)
+            elif isinstance(news, jobs.Failure) and news.too_long:
+                self._wants_warming = desk.thread.forget_half()
 
         desk.drop(self._warming)
         job = prompt.respond(desk, [*desk.thread.history(), prompt.time_note(desk)], None)
@@ -128,6 +130,7 @@ class Responses:
             delegation = Delegation(new_id("delegation"))
             early = self._draft = Run(desk, self._toolbox, delegation, [message("user", asked)])
             early.asked, early.turn, early.replaces = asked, task.text, old
+            early.waits_for = [call for call in (old.calls if old else ()) if call.has_acted]
             self._draft_revision = desk.thread.revision
         return early
 
@@ -173,6 +176,9 @@ class Responses:
         run, call = unanswered[-1]
         if item["type"] != (kind := CLIENT_CALLS[call.item["type"]][0]):
             raise ProtocolError("invalid_value", f"'{call_id}' needs a {kind}.", "item.type")
+        if size([*run.exchange.items(own=True), item]) > limits.MAX_ITEM_BYTES:
+            reason = f"One delegation's items may hold {limits.MAX_ITEM_BYTES} bytes."
+            raise ProtocolError("context_limit_exceeded", reason, "item")
         call.output = {name: value for name, value in item.items() if name != "id"}
         self._answered_in_vain = run.delegation.dropped
         self._desk.thread.revision += 1

@@ -13,7 +13,7 @@ from antiphon.api.delegation import jobs, prompt
 from antiphon.api.delegation.desk import Delegation, Desk, new_id
 from antiphon.api.delegation.feed import Feed
 from antiphon.api.delegation.jobs import Item
-from antiphon.api.delegation.thread import Call, Exchange, Scratch, message, note, size, text_of
+from antiphon.api.delegation.thread import Call, Exchange, Scratch, message, note, text_of
 from antiphon.api.delegation.toolbox import Toolbox
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.errors import Code, ProtocolError, ServerError
@@ -21,6 +21,7 @@ from antiphon.api.protocol.items import CLIENT_CALLS
 from antiphon.api.protocol.server_events import ToolCalled
 
 _BAD_ARGUMENTS = '{"error": {"code": "invalid_arguments", "message": "They are no JSON object."}}'
+_UNDO_WAIT_S = 5
 _EPILOGUES = {
     "cancelled": "That request was cancelled. Do not act on it",
     "superseded": "The caller then changed that request",
@@ -47,6 +48,9 @@ class Run:
         self.turn = self.asked = ""
         self.audio = b""
         self.replaces: Run | None = None
+        # Calls of the request that it corrects, whose results it may need in order to undo them.
+        self.waits_for: list[Call] = []
+        self._waits_until_s = desk.now_s + _UNDO_WAIT_S
         # Whether the caller's turn has ended since they asked.
         self.turn_ended = False
         self.first_response_id = self._response_id = new_id("resp")
@@ -141,6 +145,8 @@ class Run:
 
     def _may_request(self) -> bool:
         desk = self._desk
+        if desk.now_s < self._waits_until_s and not all(call.output for call in self.waits_for):
+            return False
         return self.final and desk.may_act if prompt.acts(desk) else not desk.closing
 
     def _request(self) -> None:
@@ -148,10 +154,6 @@ class Run:
         if old:
             instead = old.exchange, Exchange() if old.untouched else old.exchange.as_if_stopped()
         items = desk.thread.history(self.turn, self.exchange, instead) + self.exchange.items(True)
-        if size(items) > limits.MAX_REQUEST_BYTES:
-            reason = f"The backend's input is over {limits.MAX_REQUEST_BYTES} bytes."
-            self._fail(ProtocolError("context_limit_exceeded", reason))
-            return
         job = prompt.respond(desk, items, self._response_id, self.audio, self._after_webhooks)
         self.phase, self.calls, self._kinds = Phase.STREAMING, [], {}
         self._resumed = self._answered = False

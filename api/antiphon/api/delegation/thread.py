@@ -58,6 +58,10 @@ class Call:
     def id(self) -> str:
         return str(self.item.get("call_id") or self.item["id"])
 
+    @property
+    def has_acted(self) -> bool:
+        return self.released and not self.read_only
+
     def answer(self, output: str) -> None:
         self.output = self._output(output)
 
@@ -112,6 +116,7 @@ class Thread:
         self._exchanges: list[Exchange] = []
         # Since the last exchange. The caller's latest words may yet turn out to be a task.
         self._loose: list[Word] = []
+        self._unmeasured_bytes = 0
 
     def hear(self, word: Word) -> None:
         self._loose.append(word)
@@ -178,8 +183,12 @@ class Thread:
                     exchange.parts.append(plain)
 
     def _keep(self, exchange: Exchange) -> None:
-        while size(self.history()) > MAX_HISTORY_BYTES and self.forget_half():
-            pass
+        # Measuring takes time from the tick, so it waits until there is enough that is new.
+        self._unmeasured_bytes += size(exchange.items())
+        if exchange.live or self._unmeasured_bytes >= MAX_HISTORY_BYTES // 16:
+            self._unmeasured_bytes = 0
+            while size(self.history()) > MAX_HISTORY_BYTES and self.forget_half():
+                pass
         if exchange.parts:
             self._exchanges.append(exchange)
 

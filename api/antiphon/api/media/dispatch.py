@@ -7,11 +7,13 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from antiphon.api.delegation.jobs import (
     API_LOST,
     Drop,
+    Failure,
     News,
     Order,
     Progress,
@@ -19,11 +21,13 @@ from antiphon.api.delegation.jobs import (
     Streamed,
     is_last,
 )
+from antiphon.api.protocol.limits import MAX_REQUEST_BYTES
 
 # Long enough for api to restart.
 PATIENCE_S = 10
 # api may not start a job this close to when media would give it up.
 _MARGIN_S = 1
+_TOO_LARGE = Failure("backend_rejected", f"The request is over {MAX_REQUEST_BYTES} bytes.", True)
 
 type Send = Callable[[Order | Drop], None]
 
@@ -40,6 +44,8 @@ class _Job:
 class Dispatch:
     def __init__(self) -> None:
         self._jobs: dict[tuple[str, int], _Job] = {}
+        # They would break the link, and with it every other session's jobs.
+        self._too_large: list[_Job] = []
         self._send: Send | None = None
         self._heard_s = -math.inf
 
@@ -48,8 +54,12 @@ class Dispatch:
     ) -> None:
         key = message.session_id, message.number
         if isinstance(message, Order):
-            job = self._jobs[key] = _Job(message, deliver, now_s)
-            self._offer(job, now_s)
+            job = _Job(message, deliver, now_s)
+            if len(msgspec.msgpack.encode(message)) > MAX_REQUEST_BYTES:
+                self._too_large.append(job)
+            else:
+                self._jobs[key] = job
+                self._offer(job, now_s)
         elif self._jobs.pop(key, None) and self._send:
             self._send(message)
 
@@ -75,6 +85,9 @@ class Dispatch:
             job.deliver(progress.number, progress.news)
 
     def tick(self, now_s: float) -> None:
+        refused, self._too_large = self._too_large, []
+        for one in refused:
+            one.deliver(one.order.number, _TOO_LARGE)
         if now_s - self._heard_s >= PATIENCE_S:
             self._give_up(lambda job: now_s - job.since_s >= PATIENCE_S)
 

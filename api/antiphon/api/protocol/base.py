@@ -8,11 +8,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from pydantic_core import PydanticCustomError, from_json
 
 from antiphon.api.protocol.errors import RequestCode
-from antiphon.api.protocol.limits import MAX_NAME_CHARS, MAX_OPEN_FIELDS
+from antiphon.api.protocol.limits import MAX_COMMAND_BRACKETS, MAX_NAME_CHARS, MAX_OPEN_FIELDS
 
 type Name = Annotated[str, Field(max_length=MAX_NAME_CHARS)]
 
 REFUSAL = "refusal"
+_SAFE_DEPTH = 200
 
 
 def refuse(code: RequestCode, reason: str, field: str | None = None) -> NoReturn:
@@ -56,11 +57,36 @@ def by_field(
     return BeforeValidator(read)
 
 
+def count_brackets(encoded: bytes) -> int:
+    return encoded.count(b"{") + encoded.count(b"[")
+
+
+def at_most(most_bytes: int, brackets: int = MAX_COMMAND_BRACKETS) -> BeforeValidator:
+    """Refuses a large value before it is read, since reading takes time from the audio."""
+
+    def check(value: Any) -> Any:
+        if isinstance(value, BaseModel):
+            return value
+        try:
+            encoded = msgspec.json.encode(value)
+        except RecursionError:
+            refuse("invalid_value", "is nested too deeply")
+        if len(encoded) > most_bytes:
+            refuse("invalid_value", f"is over {most_bytes} bytes of JSON")
+        if count_brackets(encoded) > brackets:
+            refuse("invalid_value", f"holds more than {brackets} opening brackets")
+        return value
+
+    return BeforeValidator(check)
+
+
 def _check_portable[T](value: T) -> T:
     """Free-form JSON must be able to cross the links between processes, and be sent back."""
     try:
         msgspec.msgpack.encode(value)
-        from_json(msgspec.json.encode(value))
+        # pydantic reads JSON a little less deep than it writes it.
+        if count_brackets(encoded := msgspec.json.encode(value)) > _SAFE_DEPTH:
+            from_json(encoded)
     except OverflowError, RecursionError, ValueError:
         refuse("invalid_value", "is nested too deeply, or holds an integer of over 64 bits")
     return value

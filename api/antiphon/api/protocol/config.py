@@ -3,11 +3,10 @@
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-import msgspec
 from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import JsonObject, Name, Strict, refuse, refuse_unbuilt
+from antiphon.api.protocol.base import JsonObject, Name, Strict, at_most, refuse, refuse_unbuilt
 from antiphon.api.protocol.decisions import Triggers
 from antiphon.api.protocol.delegation import (
     ClientDelegation,
@@ -83,20 +82,13 @@ class Extensions(Strict):
 
     events: bool = False
     # Goes with each call of a tool webhook, and never to a model.
-    metadata: JsonObject | None = None
+    metadata: Annotated[JsonObject, at_most(limits.MAX_METADATA_BYTES)] | None = None
     timezone: Name | None = None
     delegate: Literal["auto", "always"] | None = None
     # The project's registered tools that this session may use. By default, all.
     tools: _ToolNames | None = None
     # The client's own functions that change nothing.
     read_only: _ToolNames | None = None
-
-    @field_validator("metadata")
-    @classmethod
-    def _check_metadata(cls, metadata: JsonObject) -> JsonObject:
-        if len(msgspec.json.encode(metadata)) > limits.MAX_METADATA_BYTES:
-            refuse("invalid_value", f"is over {limits.MAX_METADATA_BYTES} bytes of JSON")
-        return metadata
 
     @field_validator("timezone")
     @classmethod

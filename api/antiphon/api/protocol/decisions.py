@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import JsonObject, Name, Strict, by_field, refuse
+from antiphon.api.protocol.base import JsonObject, Name, Strict, at_most, by_field, refuse
 
 type TranscriptType = Literal["session.input_transcript.delta", "session.output_transcript.delta"]
 type _Status = Literal["in_progress", "completed", "incomplete"]
@@ -37,7 +37,9 @@ class Refusal(Strict):
     refusal: str
 
 
-type _Content[Part] = Annotated[list[Part], Field(fail_fast=True)] | str
+type _Content[Part] = (
+    Annotated[list[Part], Field(max_length=limits.MAX_CONTENT_PARTS, fail_fast=True)] | str
+)
 type _AnyInput = Annotated[
     InputText | InputImage | InputJson, by_field(InputText, InputImage, InputJson)
 ]
@@ -86,7 +88,9 @@ class Score(_Question):
 
 type Question = Annotated[Choice | Predicate | Score, by_field(Choice, Predicate, Score)]
 type Questions = Annotated[
-    list[Question], Field(min_length=1, max_length=limits.MAX_QUESTIONS, fail_fast=True)
+    list[Question],
+    Field(min_length=1, max_length=limits.MAX_QUESTIONS, fail_fast=True),
+    at_most(limits.MAX_COMMAND_BYTES, limits.MAX_JSON_BRACKETS),
 ]
 
 
@@ -166,4 +170,5 @@ type DecisionItem = Annotated[
         CallOutput,
         message=by_field(UserMessage, DeveloperMessage, AssistantMessage, field="role"),
     ),
+    at_most(limits.MAX_COMMAND_BYTES, limits.MAX_JSON_BRACKETS),
 ]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, Field, model_validator
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import JsonObject, Name, Open, Strict, by_field, refuse
+from antiphon.api.protocol.base import JsonObject, Name, Open, Strict, at_most, by_field, refuse
 from antiphon.api.protocol.decisions import Questions
 
 type _Delay = Annotated[int, Field(ge=0, le=1_000 * limits.MAX_SESSION_S)]
@@ -37,7 +37,7 @@ class McpTool(Strict):
     authorization: str | None = None
     connector_id: Name | None = None
     defer_loading: bool | None = None
-    headers: dict[str, str] | None = None
+    headers: Annotated[dict[str, str], at_most(limits.MAX_HEADERS_BYTES)] | None = None
     require_approval: ApprovalFilter | Literal["always", "never"] | None = None
     server_description: str | None = None
     server_label: Name | None = None
@@ -88,6 +88,7 @@ type _Tools = Annotated[
     list[Tool],
     Field(max_length=limits.MAX_SESSION_TOOLS, fail_fast=True),
     AfterValidator(_distinct),
+    at_most(limits.MAX_TOOLS_BYTES),
 ]
 
 

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationInfo, field_validator
 
 from antiphon.api.protocol.base import Name, Open, refuse
+from antiphon.api.protocol.limits import MAX_CONTENT_PARTS
 
 # The calls that a client carries out, with the item that answers each, and the ID that joins them.
 CLIENT_CALLS = {
@@ -27,7 +28,7 @@ class Part(Open):
     text: str | None = None
 
 
-type _Content = Annotated[list[Part], Field(fail_fast=True)] | str
+type _Content = Annotated[list[Part], Field(max_length=MAX_CONTENT_PARTS, fail_fast=True)] | str
 
 _NEEDS = {
     "role": {"message"},

@@ -18,8 +18,13 @@ MAX_ALLOWED_EVENTS = 256
 MAX_OPEN_FIELDS = 64
 MAX_METADATA_BYTES = 4_096
 MAX_SESSION_TOOLS = 128
+MAX_TOOLS_BYTES = 128 << 10
+MAX_HEADERS_BYTES = 8 << 10
 MAX_QUESTIONS = 32
 MAX_CHOICES = 128
+# In a list of questions, or a decision item.
+MAX_JSON_BRACKETS = 1_024
+MAX_CONTENT_PARTS = 64
 MAX_SDP_CHARS = 64 << 10
 MAX_SDP_SECTIONS = 16
 MAX_SDP_LINES = 1_024
@@ -36,7 +41,7 @@ MAX_PARALLEL_CALLS = 32
 MAX_QUEUED_ITEMS = 64
 MAX_DECISION_ITEMS = 256
 MAX_ITEM_BYTES = 2 << 20
-MAX_REQUEST_BYTES = 8 << 20
+MAX_REQUEST_BYTES = 6 << 20
 # What a client's delegation commands may leave in one session's journal and tables.
 MAX_KEPT_BYTES = 16 << 20
 # Without a result, the voice says that it still waits, says so again, and gives up on a client.

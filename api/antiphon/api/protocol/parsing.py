@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import REFUSAL, literals
+from antiphon.api.protocol.base import REFUSAL, count_brackets, literals
 from antiphon.api.protocol.client_events import UNSUPPORTED, AnyClientEvent, AudioEventType
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 
@@ -52,7 +52,7 @@ def parse_body[M: BaseModel](body: bytes, model: type[M]) -> M:
 
 
 def _read_object(message: bytes) -> dict[str, Any]:
-    if message.count(b"{") + message.count(b"[") > limits.MAX_COMMAND_BRACKETS:
+    if count_brackets(message) > limits.MAX_COMMAND_BRACKETS:
         reason = f"The message holds more than {limits.MAX_COMMAND_BRACKETS} opening brackets."
         raise ProtocolError("message_too_large", reason)
     try:

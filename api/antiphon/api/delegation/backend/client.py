@@ -87,7 +87,8 @@ class Backends:
                         yield event
             except BackendError as error:
                 code = error.failure.code
-                log.warning("The backend %s failed: %s", urlsplit(replica).hostname, code)
+                host = urlsplit(replica).netloc.rpartition("@")[2]
+                log.warning("The backend at %s failed session %s: %s", host, session_id, code)
                 if code != "backend_rejected":
                     self._failed_s[replica] = time.monotonic()
                     self._affinity.pop((session_id, route.replicas), None)

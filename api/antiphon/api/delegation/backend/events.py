@@ -14,6 +14,9 @@ from antiphon.api.protocol.items import CLIENT_CALLS
 # What is left must fit a client's socket, and cost the audio's thread little.
 MAX_FORWARDED_BYTES = 512 << 10
 MAX_RESPONSE_BYTES = 8 << 20
+_OF_CONTENT = tuple(
+    f"response.{name}." for name in ("content_part", "output_text", "reasoning_text", "refusal")
+)
 
 
 class _Part(msgspec.Struct):
@@ -88,7 +91,12 @@ class Normaliser:
             item_id = item.id or item.call_id or ""
         if kind in ("response.output_text.delta", "response.refusal.delta"):
             msgspec.convert(event["delta"], str)
+        if kind.startswith(_OF_CONTENT):
             event.setdefault("content_index", 0)
+        if kind in ("response.output_text.delta", "response.output_text.done"):
+            event.setdefault("logprobs", [])
+        if isinstance(part := event.get("part"), dict) and part.get("type") == "output_text":
+            part.setdefault("annotations", [])
         if item_id is not None:
             event.setdefault("output_index", self._indexes.setdefault(item_id, len(self._indexes)))
         msgspec.convert(event.get("output_index"), int | None)

@@ -112,11 +112,7 @@ def _tool_call(order: jobs.Order, job: jobs.Invoke) -> ToolCall:
 
 def _request(session_id: str, job: jobs.Respond, webhooks: list[Tool]) -> dict[str, Any]:
     """A registered tool takes the place of a client's function of the same name."""
-    # Nothing is stored at the backend, so its reasoning must come back with a continuation.
-    request: dict[str, Any] = job.request | {
-        "prompt_cache_key": session_id,
-        "include": ["reasoning.encrypted_content"],
-    }
+    request: dict[str, Any] = job.request | {"prompt_cache_key": session_id}
     names = {tool.name for tool in webhooks}
     declared = request.pop("tools", [])
     tools = [
@@ -128,8 +124,8 @@ def _request(session_id: str, job: jobs.Respond, webhooks: list[Tool]) -> dict[s
         }
         for one in webhooks
     ] + [one for one in declared if one["type"] != "function" or one["name"] not in names]
-    # vLLM wants both fields to be there.
-    blank = {"parameters": {"type": "object", "properties": {}}, "strict": False}
+    # These are optional in a session, and not at every backend.
+    blank = {"description": "", "parameters": {"type": "object", "properties": {}}, "strict": False}
     if tools:
         request["tools"] = [blank | one if one["type"] == "function" else one for one in tools]
     else:
