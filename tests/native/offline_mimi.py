@@ -1,4 +1,4 @@
-"""Runs `transformers`' Mimi on a whole clip. It needs other library versions, so its own process."""
+"""Runs `transformers`' Mimi on a whole clip. Its pins need a process of its own."""
 
 import sys
 

@@ -37,9 +37,13 @@ class Both:
     """The model's thread keeps up, and the others get one step in each frame."""
 
     def __init__(self, parts, engine):
-        self.parts, self.engine = parts, engine
+        self.parts, self.engine, self.now_s = parts, engine, 0.0
+        engine.served.stepper._clock_s = engine.served.stepper._batcher._clock_s = lambda: (
+            self.now_s
+        )
 
     def run_step(self):
+        self.now_s += 0.02
         while self.engine.served.stepper.run_step():
             pass
         return self.parts.compute.run_step()
@@ -53,7 +57,6 @@ def both():
         patch.setenv("ANTIPHON_NATIVE_MODEL", "random-small")
         patch.setattr("antiphon.inference.native.served.STEP_BUDGET_MS", math.inf)
         engine = NativeEngine(parts, 2)
-    engine.served.stepper._clock_s = engine.served.stepper._batcher._clock_s = lambda: 0
     return Both(parts, engine)
 
 

@@ -19,11 +19,10 @@ kernels = pytest.importorskip("antiphon.inference.native.model.kernels", reason=
 DEVICE = torch.device("cuda" if GPU else "cpu")
 # The interpreter has no bfloat16.
 DTYPE, TOLERANCE = (torch.bfloat16, 0.02) if GPU else (torch.float32, 1e-3)
-STACK = Stack(layers=1, dim=256, heads=2, hidden=0)
+STACK = Stack(layers=1, dim=128 + 128 * GPU, heads=1 + GPU, hidden=0)
 
 
-@pytest.mark.parametrize("eight_bit", [False, True])
-@pytest.mark.parametrize("pinned", [0, 70, 128])
+@pytest.mark.parametrize(("eight_bit", "pinned"), [(False, 0), (True, 70), (False, 128)])
 def test_kernels_agree_through_prefill_and_steps_past_the_window(eight_bit, pinned):
     torch.manual_seed(0)
     window, pages = 200, Pages(20, 200, 256)

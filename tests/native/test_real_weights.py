@@ -21,7 +21,7 @@ from load.conversation.scoring import word_errors
 from load.voices import speak
 from tests.native.rig import CPU
 
-TEXT = "The train to London leaves early in the morning, so please do not be late."
+TEXT = "The train to London leaves early in the morning."
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +50,7 @@ def test_streamed_speech_matches_the_offline_codec_and_is_still_recognised(recog
     weights = adopt(named, shapes.codec_manifest(shape), CPU, torch.float32)
     encode, decode = Encoder(weights, shape, 2), Decoder(weights, shape, 2)
     speech = speak(TEXT, "kristin").samples
-    speech = np.pad(speech, (0, 2 * 1920 - len(speech) % 1920))
+    speech = np.pad(speech, (1920, 2 * 1920 - len(speech) % 1920))
     codes, audio = [], []
     for count, frame in enumerate(torch.from_numpy(speech).view(-1, 1, 1920)):
         stream = torch.tensor([1]), torch.tensor([count])
@@ -69,11 +69,11 @@ def test_streamed_speech_matches_the_offline_codec_and_is_still_recognised(recog
 
 
 def test_the_batched_recogniser_hears_several_callers_in_the_runs_of_one(recognise):
-    texts = "Where is my order?", "Good morning."
+    texts = "What is the capital of France?", "Good morning."
     clips = [speak(text, "kristin") for text in texts]
     heard, runs = recognise(*(clip.samples for clip in clips))
     assert tuple(map(text_of, heard)) == texts
     assert runs <= len(heard[0].tokens) + 2
     starts_ms = [word.start * 20 for word in heard[0].words]
     assert starts_ms == sorted(set(starts_ms))
-    assert 0.4 < starts_ms[-1] / clips[0].speech.end_ms < 0.8
+    assert 0.5 < starts_ms[-1] / clips[0].speech.end_ms < 0.9

@@ -9,29 +9,26 @@ from antiphon.inference.native.dictation import Dictation
 from antiphon.inference.native.model.pages import PAGE_FRAMES, Pages, most_pages, pages_for
 from antiphon.inference.native.model.tokens import FREE, PAD, WORD_NEXT
 from antiphon.inference.native.own_voice import OwnVoice
-from antiphon.inference.native.stepper import Block, is_due
+from antiphon.inference.native.stepper import Block, frames_to_take
 
 PIECES = {10: "\u2581Hel", 11: "lo", 12: "\u2581you"}
 
 
 @pytest.mark.parametrize("seed", range(30))
-def test_sessions_out_of_phase_settle_into_one_step_every_80_ms(seed):
+def test_a_session_falls_into_phase_with_the_batch_and_stays_there(seed):
     chance = random.Random(seed)
-    waiting = [chance.randrange(12) for _ in range(chance.randint(1, 6))]
-    phases_ms = [chance.randrange(20) for _ in waiting]
-    steps = []
-    for now_ms in range(4000):
-        waiting = [n + (now_ms % 20 == p) for n, p in zip(waiting, phases_ms, strict=True)]
-        while is_due(waiting):
-            steps.append((now_ms, sum(n >= 4 for n in waiting)))
-            waiting = [n - 4 * (n >= 4) for n in waiting]
-    times_ms, sizes = zip(*steps[-40:], strict=True)
-    assert set(np.diff(times_ms)) == {80}
-    assert set(sizes) == {len(waiting)}
+    first_ms, jitter_ms = chance.uniform(0, 80), chance.uniform(0, 15)
+    ticks_ms = np.array([first_ms + 20 * n + chance.uniform(0, jitter_ms) for n in range(800)])
+    taken = []
+    for now_ms in range(160, 15_000, 80):
+        waiting = (ticks_ms <= now_ms).sum() - sum(taken)
+        taken.append(frames_to_take(waiting, in_phase=bool(taken)))
+        assert waiting - taken[-1] <= 5
+    assert sorted(taken[1:])[:2] in ([4, 4], [3, 4])
 
 
-def test_a_stalled_session_holds_the_others_up_for_two_frames_at_most():
-    assert [is_due([0, frames]) for frames in (4, 5, 6)] == [False, False, True]
+def test_a_stalled_session_sits_a_step_out():
+    assert [frames_to_take(waiting, True) for waiting in range(6)] == [0, 0, 0, 3, 4, 4]
 
 
 def test_dictation_lines_text_and_codes_up_as_the_model_does():

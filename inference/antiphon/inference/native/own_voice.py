@@ -46,7 +46,7 @@ class OwnVoice:
     def take(self, block: Block) -> None:
         audible = block.own and level_db(block.audio) > _SILENT_DBFS
         frames = [
-            _Frame(block.last_frame + self._lag_frames + number, audio if audible else None)
+            _Frame(block.frame + self._lag_frames + number, audio if audible else None)
             for number, audio in enumerate(block.audio.reshape(BLOCK_FRAMES, -1))
         ]
         # Text runs a step ahead of sound, so a word of one token is known to be whole in time.
@@ -65,7 +65,7 @@ class OwnVoice:
         # After a late step, pauses pay the delay back.
         while frames and frames[0].due_index < index and (silenced or _is_spare(frames[0])):
             frames.popleft()
-        if not frames or frames[0].due_index > index:
+        if not frames or (frames[0].due_index > index and not self._sounding):
             self.late_frames += self._sounding
             return b"", []
         frame, gain, self._gain = frames.popleft(), self._gain, float(not silenced)

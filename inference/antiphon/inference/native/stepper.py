@@ -1,6 +1,6 @@
 """Turns sessions' 20 ms frames into one batch every 80 ms, on a thread of its own.
 
-Media's ticks are the only clock: a step is due when the frames for it have come.
+Media's ticks still set each session's time: it takes a step only when it has the frames for one.
 """
 
 import logging
@@ -18,14 +18,15 @@ from antiphon.inference.link.pcm import from_pcm
 from antiphon.inference.native.dictation import Dictation
 from antiphon.inference.native.model import tokens
 from antiphon.inference.native.model.batcher import UNFORCED, Batcher, Lane
-from antiphon.inference.native.model.shapes import STEP_MS
+from antiphon.inference.native.model.shapes import STEP_MS, STEP_SAMPLES
 from antiphon.inference.native.model.tokens import Floats, Ints, Prompt
 
 log = logging.getLogger(__name__)
 
 BLOCK_FRAMES = STEP_MS // FRAME_MS
-# Media processes tick out of phase, so the batch waits this long for a session, but no longer.
-_PATIENCE_FRAMES = 2
+_STEP_S = STEP_MS / 1000
+# A few sessions' extra step fits in this much slack.
+_CATCH_UP_S = 0.02
 # Five seconds. Beyond it, the model misses the oldest frame.
 _MOST_FRAMES = 250
 _SAFETY_S = 0.003
@@ -42,9 +43,9 @@ class Input(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The answer to four frames. It is the model's `own` if nothing was forced."""
+    """A step's answer, begun at the time of `frame`. It is the model's `own` if none was forced."""
 
-    last_frame: int
+    frame: int
     step: Ints
     audio: Floats
     own: bool
@@ -68,12 +69,17 @@ class _Seat:
     lane: Lane
     steps: deque[Ints]
     dictation: Dictation = field(default_factory=Dictation)
+    in_phase: bool = False
 
 
-def is_due(waiting_frames: Sequence[int]) -> bool:
-    """Sessions that fall out of step come back into it, since they wait for each other."""
-    fewest, most = min(waiting_frames, default=0), max(waiting_frames, default=0)
-    return fewest >= BLOCK_FRAMES or most >= BLOCK_FRAMES + _PATIENCE_FRAMES
+def frames_to_take(waiting: int, in_phase: bool) -> int:
+    """Silence makes up a short block, which moves a session into phase so that it waits least.
+
+    That happens as it joins, and once more if its ticks come so near a step that one misses it.
+    """
+    if not in_phase and waiting % BLOCK_FRAMES:
+        return waiting % BLOCK_FRAMES
+    return min(waiting, BLOCK_FRAMES) if waiting >= BLOCK_FRAMES - 1 else 0
 
 
 class Stepper:
@@ -95,10 +101,10 @@ class Stepper:
 
     def run_forever(self) -> None:
         try:
-            while self._changed.wait():
+            while True:
                 self._changed.clear()
-                while self.run_step():
-                    pass
+                if not self.run_step():
+                    self._changed.wait(min(1, self._next_step_s - self._clock_s()))
         except Exception:
             # A device's faults are lasting, and only a new process gets a sound one.
             log.exception("The native model failed")
@@ -107,12 +113,28 @@ class Stepper:
     def run_step(self) -> bool:
         """One live step or one pass of prefill. False if there is nothing to do for now."""
         self._seat_lines()
-        live = [line for line, seat in self._seats.items() if seat.lane.live]
-        if is_due([len(line.inputs) for line in live]):
-            self._step([line for line in live if len(line.inputs) >= BLOCK_FRAMES], len(live))
+        live = {line: seat for line, seat in self._seats.items() if seat.lane.live}
+        now_s = self._clock_s()
+        if not live:
+            self._next_step_s = math.inf
+        elif self._next_step_s == math.inf:
+            self._next_step_s = now_s
+        slack_s = self._next_step_s - now_s
+        if slack_s <= 0:
+            self._next_step_s += (-slack_s // _STEP_S + 1) * _STEP_S
+            counts = {
+                line: frames_to_take(len(line.inputs), s.in_phase) for line, s in live.items()
+            }
+            if counts := {line: count for line, count in counts.items() if count}:
+                self._step(counts)
+                self.recent_steps_s.append(self._clock_s() - now_s)
             return True
-        slack_s = self._next_step_s - self._clock_s() - _SAFETY_S if live else math.inf
-        return self._batcher.prefill(slack_s)
+        behind = [line for line in live if len(line.inputs) >= 2 * BLOCK_FRAMES]
+        behind = [line for line in behind if live[line].in_phase]
+        if behind and slack_s >= _CATCH_UP_S:
+            self._step(dict.fromkeys(behind, BLOCK_FRAMES))
+            return True
+        return self._batcher.prefill(slack_s - _SAFETY_S)
 
     def _seat_lines(self) -> None:
         # Counted first: whoever made room for these has closed by now.
@@ -138,27 +160,25 @@ class Stepper:
         steps.extend(() if given is None else given)
         return prompt, list(steps)[len(prompt.steps) - self._window_frames :]
 
-    def _step(self, lines: list[Line], live: int) -> None:
-        started_s = self._clock_s()
-        # A session that is catching up steps between the others' steps, and must not move them.
-        if 2 * len(lines) > live or started_s > self._next_step_s:
-            self._next_step_s = started_s + STEP_MS / 1000
-        seats = [self._seats[line] for line in lines]
-        blocks = [[line.inputs.popleft() for _ in range(BLOCK_FRAMES)] for line in lines]
+    def _step(self, counts: dict[Line, int]) -> None:
+        lines, seats = list(counts), [self._seats[line] for line in counts]
+        blocks = [[line.inputs.popleft() for _ in range(count)] for line, count in counts.items()]
+        times = [
+            block[-1].frame + min(len(line.inputs), BLOCK_FRAMES - 1)
+            for line, block in zip(lines, blocks, strict=True)
+        ]
         batch = [
             (seat.lane, _join([frame.heard for frame in block]), seat.dictation.next_step())
             for seat, block in zip(seats, blocks, strict=True)
         ]
         results = self._batcher.step(batch)
-        for line, block, (*_, forced), result in zip(lines, blocks, batch, results, strict=True):
+        for line, frame, (*_, forced), result in zip(lines, times, batch, results, strict=True):
+            self._seats[line].in_phase = True
             if result.sane:
                 self._seats[line].steps.append(result.tokens)
-                line.blocks.append(
-                    Block(block[-1].frame, result.tokens, result.audio, forced is UNFORCED)
-                )
+                line.blocks.append(Block(frame, result.tokens, result.audio, forced is UNFORCED))
             else:
                 line.fault = ArithmeticError("the model gave a number that is not finite")
-        self.recent_steps_s.append(self._clock_s() - started_s)
         self._dictate(seats, blocks)
 
     def _dictate(self, seats: list[_Seat], blocks: list[list[Input]]) -> None:
@@ -176,4 +196,4 @@ class Stepper:
 
 
 def _join(frames: Sequence[bytes | None]) -> Floats:
-    return from_pcm(b"".join(frame or SILENCE for frame in frames))
+    return from_pcm(b"".join(frame or SILENCE for frame in frames).rjust(2 * STEP_SAMPLES, b"\0"))
