@@ -7,6 +7,7 @@ from contextlib import suppress
 from sqlalchemy.exc import SQLAlchemyError
 
 from antiphon.api.fleet import control
+from antiphon.api.fleet.bookkeeping import BOOKKEEPERS
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.store.database import Database, first_line
 from antiphon.api.store.sessions import Owner, close_orphans, store_pages
@@ -77,7 +78,8 @@ class Follower:
         client, database = self._client, self._database
         owner = Owner(self._roster.gateway_id, self.media_id, report.boot_id)
         if self._settled_boot_id != owner.boot_id:
-            await asyncio.to_thread(close_orphans, database, owner, self._roster.ids("media"))
+            media_ids = self._roster.ids("media")
+            await asyncio.to_thread(close_orphans, database, owner, media_ids, BOOKKEEPERS)
             self._settled_boot_id = owner.boot_id
         stored: dict[str, int] = {}
         for _ in range(MAX_ROUNDS):
@@ -85,7 +87,7 @@ class Follower:
             # A new client may be talking to a new process, which `owner` does not describe.
             if answer is None or not answer.pages or self._client is not client:
                 return
-            await asyncio.to_thread(store_pages, database, owner, answer.pages)
+            await asyncio.to_thread(store_pages, database, owner, answer.pages, BOOKKEEPERS)
             stored = {page.session_id: page.end for page in answer.pages}
 
     async def _request[A: control.Answer](

@@ -1,13 +1,17 @@
 """Session rows, built from the journals that api follows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import and_, or_, select, update
+from sqlalchemy import and_, or_, select
+from sqlalchemy.orm import Session
 
-from antiphon.api.conversation.journal import Ended, Metered, Page, Started
+from antiphon.api.conversation.journal import Ended, JournalEntry, Metered, Page, Started
 from antiphon.api.store.database import Database
 from antiphon.api.store.tables import SessionRow
+
+# Gets each entry exactly once, in the transaction that stores it. The row already reflects them.
+type Bookkeeper = Callable[[Session, SessionRow, Sequence[JournalEntry]], None]
 
 
 @dataclass(frozen=True)
@@ -19,11 +23,13 @@ class Owner:
     boot_id: str
 
 
-def store_pages(database: Database, owner: Owner, pages: Sequence[Page]) -> None:
+def store_pages(
+    database: Database, owner: Owner, pages: Sequence[Page], bookkeepers: Sequence[Bookkeeper] = ()
+) -> None:
     """Stores them in one transaction. Entries that are stored already change nothing."""
     with database.begin() as db:
         wanted = select(SessionRow).where(SessionRow.id.in_(page.session_id for page in pages))
-        rows = {row.id: row for row in db.scalars(wanted)}
+        rows = {row.id: row for row in db.scalars(wanted.with_for_update())}
         for page in pages:
             row = rows.get(page.session_id)
             if row is None:
@@ -31,34 +37,50 @@ def store_pages(database: Database, owner: Owner, pages: Sequence[Page]) -> None
                     # Its row was deleted in mid-call.
                     continue
                 db.add(row := _new_row(page.session_id, started, owner))
-            for entry in page.entries[max(0, row.journal_end - page.first) :]:
-                if isinstance(entry, Metered | Ended):
-                    row.usage_s = entry.seconds
-                if isinstance(entry, Ended):
-                    row.closed_at, row.close_reason = int(entry.unix_s), entry.reason
-            row.journal_end = max(row.journal_end, page.end)
+                db.flush()
+            if row.closed_at is None and page.end > row.journal_end:
+                entries = page.entries[max(0, row.journal_end - page.first) :]
+                row.journal_end = page.end
+                _apply(db, row, entries, bookkeepers)
 
 
-def close_orphans(database: Database, owner: Owner, media_ids: Sequence[str]) -> None:
+def close_orphans(
+    database: Database,
+    owner: Owner,
+    media_ids: Sequence[str],
+    bookkeepers: Sequence[Bookkeeper] = (),
+) -> None:
     """Closes, at their last known usage, the sessions of media processes that are no more."""
     replaced = and_(
         SessionRow.media_id == owner.media_id, SessionRow.media_boot_id != owner.boot_id
     )
+    orphans = (
+        select(SessionRow)
+        .where(SessionRow.gateway_id == owner.gateway_id, SessionRow.closed_at.is_(None))
+        .where(or_(replaced, SessionRow.media_id.not_in(media_ids)))
+    )
     with database.begin() as db:
-        db.execute(
-            update(SessionRow)
-            .where(SessionRow.gateway_id == owner.gateway_id, SessionRow.closed_at.is_(None))
-            .where(or_(replaced, SessionRow.media_id.not_in(media_ids)))
-            .values(
-                closed_at=SessionRow.created_at + SessionRow.usage_s, close_reason="connection_lost"
-            )
-        )
+        for row in db.scalars(orphans.with_for_update()).all():
+            ended = Ended("connection_lost", row.usage_s, row.created_at + row.usage_s)
+            _apply(db, row, [ended], bookkeepers)
 
 
 def find_session(database: Database, project_id: str, session_id: str) -> SessionRow | None:
     with database() as db:
         row = db.get(SessionRow, session_id)
     return row if row and row.project_id == project_id else None
+
+
+def _apply(
+    db: Session, row: SessionRow, entries: Sequence[JournalEntry], bookkeepers: Sequence[Bookkeeper]
+) -> None:
+    for entry in entries:
+        if isinstance(entry, Metered | Ended):
+            row.usage_s = entry.seconds
+        if isinstance(entry, Ended):
+            row.closed_at, row.close_reason = int(entry.unix_s), entry.reason
+    for bookkeeper in bookkeepers:
+        bookkeeper(db, row, entries)
 
 
 def _new_row(session_id: str, started: Started, owner: Owner) -> SessionRow:
