@@ -3,6 +3,8 @@ from hypothesis import settings
 
 from tests.server import running_server
 
+pytest_plugins = ["tests.databases"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -19,3 +21,10 @@ def voice_server(tmp_path_factory):
     """A shared server with every model."""
     with running_server(tmp_path_factory.mktemp("voice")) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def engines():
+    from tests.engines import Engines
+
+    return Engines()

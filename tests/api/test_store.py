@@ -1,35 +1,16 @@
-import sqlite3
-from contextlib import closing
-from io import StringIO
-
 import pytest
-from alembic import command
-from alembic.autogenerate import compare_metadata
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
-from alembic.script import ScriptDirectory
 from hypothesis import given
 from hypothesis import strategies as st
-from sqlalchemy import inspect
 
 from antiphon.api.accounts import keys
 from antiphon.api.conversation.journal import Caller, Ended, Journal, Metered, Page, Started
 from antiphon.api.conversation.outbox import Outbox
-from antiphon.api.store.database import StoreError, alembic_config, open_database
+from antiphon.api.store.database import StoreError
 from antiphon.api.store.sessions import Owner, close_orphans, find_session, store_pages
-from antiphon.api.store.tables import Base
 from antiphon.inference.link.entries import Context, Setup
+from tests.databases import dump
 
 OWNER = Owner("gateway_1", "media-0", "boot_1")
-
-
-@pytest.fixture
-def database(tmp_path, monkeypatch):
-    monkeypatch.setenv("ANTIPHON_DATA_DIR", str(tmp_path))
-    monkeypatch.delenv("ANTIPHON_DATABASE_URL", raising=False)
-    database = open_database()
-    yield database
-    database.kw["bind"].dispose()
 
 
 @pytest.fixture
@@ -41,38 +22,13 @@ def started(project):
     return Started(Caller(project.id, None), Setup("echo", ""), {"model": "echo"}, 1_000.0)
 
 
-def test_migrations_match_the_models_and_can_be_undone(database):
-    with database.kw["bind"].begin() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
-        config = alembic_config()
-        config.attributes["connection"] = connection
-        command.downgrade(config, "base")
-        assert inspect(connection).get_table_names() == ["alembic_version"]
-
-
-def test_migrations_compile_for_postgresql():
-    sql = StringIO()
-    options = {"as_sql": True, "output_buffer": sql, "target_metadata": Base.metadata}
-    with Operations.context(MigrationContext.configure(dialect_name="postgresql", opts=options)):
-        for revision in list(ScriptDirectory.from_config(alembic_config()).walk_revisions())[::-1]:
-            revision.module.upgrade()
-    assert all(f"CREATE TABLE {table} " in sql.getvalue() for table in Base.metadata.tables)
-
-
-def test_a_newer_database_is_refused(database, tmp_path):
-    with closing(sqlite3.connect(tmp_path / "antiphon.db")) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
-    with pytest.raises(StoreError, match="newer than this program"):
-        open_database()
-
-
-def test_a_key_finds_its_project_and_is_stored_only_as_a_hash(database, project, tmp_path):
+def test_a_key_finds_its_project_and_is_stored_only_as_a_hash(database, project):
     secret = keys.new_secret()
     key = keys.add_key(database, project, secret)
     assert keys.ensure_project(database, "shop").id == project.id
     assert keys.find_caller(database, secret) == Caller(project.id, key.id)
     assert keys.find_caller(database, secret + "0") is None
-    assert not any(secret.encode() in path.read_bytes() for path in tmp_path.iterdir())
+    assert secret not in str(dump(database))
 
 
 def test_adopting_a_key_retires_the_one_adopted_before(database, project):

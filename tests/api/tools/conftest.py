@@ -13,7 +13,6 @@ from antiphon.api.delegation.tools.requests import CreateTool
 from antiphon.api.delegation.tools.schemas import Schemas
 from antiphon.api.delegation.tools.sender import Sender
 from antiphon.api.delegation.tools.webhooks import Webhooks, record_id
-from antiphon.api.store.database import open_database
 from antiphon.api.store.vault import open_vault
 
 
@@ -76,13 +75,9 @@ def schemas():
 
 
 @pytest.fixture
-def shop(tmp_path, monkeypatch, schemas):
-    monkeypatch.setenv("ANTIPHON_DATA_DIR", str(tmp_path))
-    for name in "ANTIPHON_DATABASE_URL", "ANTIPHON_ENCRYPTION_KEY":
-        monkeypatch.delenv(name, raising=False)
+def shop(database, monkeypatch, schemas):
     monkeypatch.setattr(limits, "RETRY_DELAYS_S", (0.001, 0.001))
     with asyncio.Runner() as runner:
-        yield (shop := Shop(database := open_database(), schemas, runner))
+        yield (shop := Shop(database, schemas, runner))
         assert not shop.webhooks._open and not shop.webhooks._posted
         assert not shop.webhooks._open_by_project
-    database.kw["bind"].dispose()

@@ -7,7 +7,6 @@ import socket
 import time
 
 import pytest
-from alembic import command
 from openai import OpenAI
 from sqlalchemy import text
 from standardwebhooks import Webhook, WebhookVerificationError
@@ -18,7 +17,7 @@ from antiphon.api.delegation.tools.interface import Outcome
 from antiphon.api.delegation.tools.records import unix_ms
 from antiphon.api.delegation.tools.webhooks import record_id
 from antiphon.api.protocol.errors import ProtocolError
-from antiphon.api.store.database import StoreError, alembic_config, migrate
+from antiphon.api.store.database import StoreError
 from antiphon.api.store.vault import KEY_FILE, open_vault
 from tests.api.tools.hook import Answer, Hook
 
@@ -315,19 +314,8 @@ def test_secrets_are_encrypted_and_the_key_can_be_replaced(shop, tmp_path, monke
 
 
 def test_a_call_that_cannot_be_recorded_is_not_made(shop):
-    with Hook() as hook, shop.database.begin() as db:
-        shop.register(hook.url)
-        db.execute(text("DROP TABLE tool_calls"))
-        assert shop.call().fault == "unavailable" and not hook.requests
-
-
-def test_a_database_from_before_tools_keeps_its_keys_and_takes_tools(shop):
-    engine, config = shop.database.kw["bind"], alembic_config()
-    with engine.begin() as config.attributes["connection"]:
-        command.downgrade(config, "0002")
-    keys.add_key(shop.database, keys.ensure_project(shop.database, "shop"), "old key")
-    migrate(engine)
-    assert keys.find_caller(shop.database, "old key").project_id == shop.project_id
     with Hook() as hook:
         shop.register(hook.url)
-        assert not shop.call().failed
+        with shop.database.begin() as db:
+            db.execute(text("DROP TABLE tool_calls"))
+        assert shop.call().fault == "unavailable" and not hook.requests

@@ -21,10 +21,13 @@ ROUTES = [
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tools")
-    with running_server(folder, "--models", "echo", env=ALLOW_LOOPBACK) as server:
-        yield server
+def server(tmp_path_factory, databases):
+    with databases.fresh() as url:
+        env = ALLOW_LOOPBACK | {"ANTIPHON_DATABASE_URL": url}
+        with running_server(
+            tmp_path_factory.mktemp("tools"), "--models", "echo", env=env
+        ) as server:
+            yield server
 
 
 def new_key(server, project):
