@@ -27,20 +27,50 @@ class Project(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[int]
+    archived_at: Mapped[int | None]
+    # Only the quotas that are set.
+    limits: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    retention_days: Mapped[int] = mapped_column(default=30)
+    keep_transcripts: Mapped[bool] = mapped_column(default=True)
 
 
-class ApiKey(Base):
-    __tablename__ = "api_keys"
+class Key(Base):
+    __abstract__ = True
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
+    name: Mapped[str] = mapped_column(default="")
     sha256: Mapped[str] = mapped_column(unique=True)
     # The key's last characters, by which its owner can tell it from others.
     hint: Mapped[str]
-    # Whether it came from ANTIPHON_API_KEY.
+    # Whether it came from the environment, which may then revoke it and bring it back.
     adopted: Mapped[bool]
     created_at: Mapped[int]
     revoked_at: Mapped[int | None]
+    expires_at: Mapped[int | None]
+    last_used_at: Mapped[int | None]
+    replaced_by: Mapped[str | None]
+
+
+class ApiKey(Key):
+    __tablename__ = "api_keys"
+
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
+    # Null allows everything.
+    scopes: Mapped[list[str] | None] = mapped_column(JSON(none_as_null=True))
+    limits: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    # If it came from a rotation, the first key of its line. They share their quotas.
+    family_id: Mapped[str | None]
+
+
+class Signer(Base):
+    """Has a secret that signs webhooks."""
+
+    __abstract__ = True
+
+    sealed_secret: Mapped[str] = mapped_column(Text)
+    # After a rotation, the secret that was replaced signs too for a while.
+    sealed_previous_secret: Mapped[str | None] = mapped_column(Text)
+    previous_secret_expires_at: Mapped[int | None]
 
 
 class SessionRow(Base):
@@ -82,7 +112,7 @@ class ClientSecret(Base):
     spent_by: Mapped[str | None]
 
 
-class ToolRow(Base):
+class ToolRow(Signer):
     __tablename__ = "tools"
     __table_args__ = (UniqueConstraint("project_id", "name"),)
 
@@ -97,10 +127,6 @@ class ToolRow(Base):
     idempotent: Mapped[bool]
     timeout_ms: Mapped[int]
     result_timeout_ms: Mapped[int]
-    sealed_secret: Mapped[str] = mapped_column(Text)
-    # After a rotation, the secret that was replaced signs too for a while.
-    sealed_previous_secret: Mapped[str | None] = mapped_column(Text)
-    previous_secret_expires_at: Mapped[int | None]
     created_at: Mapped[int]
     updated_at: Mapped[int]
 
