@@ -72,9 +72,12 @@ async def serve(
 
     on_stop(terminated=stop, orphaned=stop_after_media)
     async with asyncio.TaskGroup() as tasks:
-        following = [
-            tasks.create_task(one) for one in (signalling.purge_secrets(), gateway.tools.run())
+        chores = [
+            signalling.purge_secrets(),
+            gateway.tools.run(),
+            gateway.courier.run(),
         ]
+        following = [tasks.create_task(one) for one in chores]
         for follower in gateway.followers.values():
             jobs = attend(follower.media_id, gateway.roster, executor.carry_out)
             following += map(

@@ -10,6 +10,7 @@ from antiphon.api.fleet.follower import Follower
 from antiphon.api.fleet.placement import has_room
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.http.upgrade import Upgrade
+from antiphon.api.outbox.courier import Courier
 from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt, too_many_connections
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
 from antiphon.api.store.database import Database
@@ -37,6 +38,7 @@ class Gateway:
     def __init__(self, roster: Roster, database: Database) -> None:
         self.roster, self.database = roster, database
         self.tools = Webhooks.from_environment(database)
+        self.courier = Courier(database, roster.gateway_id)
         self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
 
     async def reports(self) -> dict[Follower, control.Report]:

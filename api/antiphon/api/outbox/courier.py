@@ -1,0 +1,121 @@
+"""Delivers the outbox. Each lane has a task of its own, so a dead destination delays no other."""
+
+import asyncio
+import logging
+import random
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from sqlalchemy.exc import SQLAlchemyError
+
+from antiphon.api.outbox import queue
+from antiphon.api.outbox.queue import Result
+from antiphon.api.store.account_tables import OutboxRow
+from antiphon.api.store.database import Database
+
+log = logging.getLogger(__name__)
+
+POLL_S = 0.25
+PURGE_INTERVAL_MS = 60_000
+# Beyond this, lanes wait in the table for their turn.
+MAX_LANES = 512
+# About three days in all.
+DELAYS_S = (1, 5, 30, 120, 600, 1_800, 3_600, 10_800, 21_600, *[43_200] * 5)
+MAX_RETRY_AFTER_S = 3_600
+
+type Send = Callable[[OutboxRow], Awaitable[Result]]
+
+
+@dataclass(frozen=True)
+class _Kind:
+    send: Send
+    at_once: int
+    delays_s: Sequence[float]
+    for_ever: bool
+
+
+class Courier:
+    def __init__(
+        self, database: Database, gateway_id: str, clock_ms: Callable[[], int] = queue.unix_ms
+    ) -> None:
+        self._database, self._gateway_id, self._clock_ms = database, gateway_id, clock_ms
+        self._kinds: dict[str, _Kind] = {}
+        self._lanes: set[tuple[str, str]] = set()
+
+    def register(
+        self,
+        kind: str,
+        send: Send,
+        *,
+        at_once: int = 1,
+        delays_s: Sequence[float] = DELAYS_S,
+        for_ever: bool = False,
+    ) -> None:
+        """`send` gets up to `at_once` rows of a lane at a time.
+
+        After the last of `delays_s` a row fails, unless that delay is to repeat `for_ever`.
+        """
+        self._kinds[kind] = _Kind(send, at_once, delays_s, for_ever)
+
+    async def run(self) -> None:
+        reclaimed, purge_at_ms = False, self._clock_ms() + PURGE_INTERVAL_MS
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                now_ms = self._clock_ms()
+                with suppress(SQLAlchemyError):
+                    if not reclaimed:
+                        await asyncio.to_thread(
+                            queue.reclaim, self._database, self._gateway_id, now_ms
+                        )
+                        reclaimed = True
+                    await self._start_lanes(tasks)
+                    if now_ms >= purge_at_ms:
+                        purge_at_ms = now_ms + PURGE_INTERVAL_MS
+                        await asyncio.to_thread(queue.purge, self._database, now_ms)
+                await asyncio.sleep(POLL_S)
+
+    async def flush(self) -> None:
+        """Makes one attempt at all that is due, for a caller that does not `run` it."""
+        async with asyncio.TaskGroup() as tasks:
+            await self._start_lanes(tasks)
+
+    async def _start_lanes(self, tasks: asyncio.TaskGroup) -> None:
+        for kind, lane in await asyncio.to_thread(
+            queue.due_lanes, self._database, self._clock_ms()
+        ):
+            idle = kind in self._kinds and (kind, lane) not in self._lanes
+            if idle and len(self._lanes) < MAX_LANES:
+                self._lanes.add((kind, lane))
+                tasks.create_task(self._work(kind, lane))
+
+    async def _work(self, kind: str, lane: str) -> None:
+        which = self._database, self._gateway_id, kind, lane, self._kinds[kind].at_once
+        try:
+            with suppress(SQLAlchemyError):
+                while rows := await asyncio.to_thread(queue.claim, *which, self._clock_ms()):
+                    await asyncio.gather(*map(self._attempt, rows))
+        finally:
+            self._lanes.remove((kind, lane))
+
+    async def _attempt(self, row: OutboxRow) -> None:
+        kind, began_ms = self._kinds[row.kind], self._clock_ms()
+        try:
+            async with asyncio.timeout(queue.SEND_TIMEOUT_S):
+                result = await kind.send(row)
+        except TimeoutError:
+            result = Result("retry", f"No answer came within {queue.SEND_TIMEOUT_S} seconds.")
+        except Exception as error:
+            # The message might quote what was sent.
+            log.error("Cannot send %s: %s", row.id, type(error).__name__)
+            result = Result("retry", "The server failed on this attempt.")
+        wait_s = None
+        if result.outcome == "retry" and (kind.for_ever or row.attempts <= len(kind.delays_s)):
+            # Uneven, so that what failed together does not return together.
+            wait_s = kind.delays_s[: row.attempts][-1] * random.uniform(0.9, 1.1)
+            wait_s = max(wait_s, min(result.retry_after_s, MAX_RETRY_AFTER_S))
+        # If this is lost, the claim runs out and the row is sent again.
+        with suppress(SQLAlchemyError):
+            await asyncio.to_thread(
+                queue.settle, self._database, row, result, began_ms, self._clock_ms(), wait_s
+            )
