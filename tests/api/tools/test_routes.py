@@ -22,11 +22,10 @@ ROUTES = [
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, databases):
+    folder = tmp_path_factory.mktemp("tools")
     with databases.fresh() as url:
         env = ALLOW_LOOPBACK | {"ANTIPHON_DATABASE_URL": url}
-        with running_server(
-            tmp_path_factory.mktemp("tools"), "--models", "echo", env=env
-        ) as server:
+        with running_server(folder, "--models", "echo", env=env) as server:
             yield server
 
 
@@ -129,7 +128,7 @@ def test_a_project_has_a_bounded_number_of_tools(shop, monkeypatch):
     assert len(shop.webhooks.registry.all(shop.project_id)) == 1
 
 
-def test_calls_are_listed_and_take_their_results(shop, tmp_path):
+def test_calls_are_listed_and_take_their_results(shop, tmp_path, database_url):
     """The server stands for a second gateway on the same database."""
     with Hook(Answer(1), Answer(2), Answer(b"", 202)) as hook:
         shop.register(hook.url)
@@ -137,7 +136,8 @@ def test_calls_are_listed_and_take_their_results(shop, tmp_path):
         shop.call({"n": 2}, store=False)
         call = shop.prepare(session_id="live_2")
         task = shop.start(call, lambda: shop.webhooks._posted)
-    with running_server(tmp_path, "--models", "echo") as server:
+    env = {"ANTIPHON_DATABASE_URL": database_url}
+    with running_server(tmp_path, "--models", "echo", env=env) as server:
         key, path = new_key(server, "shop"), f"/v1/tool_calls/{shop.record().id}"
 
         def listed(query):
