@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Container
-from typing import Any
+from typing import Any, Literal
 
 from antiphon.inference.link.entries import (
     Context,
@@ -10,6 +10,7 @@ from antiphon.inference.link.entries import (
     Policy,
     Record,
     Replay,
+    Role,
     Said,
     Say,
     Seed,
@@ -55,6 +56,42 @@ class Metered(Record, frozen=True):
     seconds: int
 
 
+class Message(Record, frozen=True):
+    """A turn, or a listener's acknowledgement. Only a final one is an entry."""
+
+    id: str
+    kind: Literal["message", "acknowledgement"]
+    role: Role
+    text: str
+    start_ms: int
+    end_ms: int
+    interrupted: bool = False
+
+
+class Activity(Record, frozen=True):
+    """News of something that the session did. It adds to earlier news under the same `id`."""
+
+    id: str
+    kind: Literal["delegation", "tool_call", "reply"]
+    fields: dict[str, Any]
+
+
+class Latency(Record, frozen=True):
+    """The session's figures so far."""
+
+    figures: dict[str, int | None]
+
+
+class Spent(Record, frozen=True):
+    """The tokens of one backend request. Only the kind "backend" is charged for."""
+
+    kind: Literal["backend", "warmup", "own_backend"]
+    model: str
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+
+
 class Ended(Record, frozen=True):
     """The last entry."""
 
@@ -63,7 +100,7 @@ class Ended(Record, frozen=True):
     unix_s: float
 
 
-type JournalEntry = Started | Entry | Withdrawn | Metered | Ended
+type JournalEntry = Started | Entry | Withdrawn | Message | Activity | Latency | Metered | Spent | Ended
 
 
 class Page(Record, frozen=True):
@@ -133,6 +170,9 @@ class Journal:
 
     def acknowledge(self, end: int) -> None:
         self._stored = max(self._stored, min(end, len(self.entries)))
+
+    def is_stored(self, number: int) -> bool:
+        return number < self._stored
 
     @property
     def settled(self) -> bool:

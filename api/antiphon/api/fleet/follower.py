@@ -14,7 +14,7 @@ from antiphon.api.store.sessions import Owner, close_orphans, store_pages
 
 log = logging.getLogger(__name__)
 
-FOLLOW_INTERVAL_S = 0.25
+FOLLOW_INTERVAL_S = 0.1
 RECONNECT_S = 0.05
 # So that a reader is not kept waiting by journals that grow as fast as they are stored.
 MAX_ROUNDS = 16

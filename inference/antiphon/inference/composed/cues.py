@@ -7,24 +7,13 @@ from typing import Literal
 
 from antiphon.inference.composed.models.whisper import Heard
 from antiphon.inference.delegation.text import plain_words
+from antiphon.inference.link.murmurs import HUM, PHRASES, after_murmurs
 
 # "unclear" is too little of the utterance to tell, and "nothing" is noise or our own voice.
 # A "mumble" is a word or two, heard so poorly that it may well have been a murmur.
 type Verdict = Literal["unclear", "nothing", "murmur", "mumble", "words"]
 
-_MURMURS = """
-    yeah, yes, yep, yup, ya, yah, yea, ok, okay, kay, right, alright, all right, sure, true, good,
-    great, nice, cool, fine, wow, oh, really, exactly, indeed, totally, absolutely, definitely,
-    certainly, correct, perfect, interesting, amazing, awesome, lovely, gotcha, understood, agreed,
-    i see, i know, i get it, i understand, i agree, got it, go on, keep going, of course, for sure,
-    makes sense, make sense, that makes sense, it makes sense, sounds good, that sounds good,
-    fair enough, very good, very nice, very interesting, how interesting, good to know, thats right,
-    thats true, thats good, thats great, thats nice, thats cool, thats interesting
-"""
-_PHRASES = [tuple(phrase.split()) for phrase in _MURMURS.split(",")]
-_FIRST_WORDS = {phrase[0] for phrase in _PHRASES}
-# The recogniser writes hums and laughs in many ways, some of them words: mhm, uh-huh, mom, him.
-_HUM = re.compile(r"(?=.*[mh])[mhnaeiou]+|er|oo+")
+_FIRST_WORDS = {phrase[0] for phrase in PHRASES}
 # One of these takes the floor by itself. Any other word or two must be heard clearly to do so.
 _CLAIMS = re.compile(
     "stop|wait|no|nope|not|hold|hang|sorry|pardon|excuse|hey|hello|what|why|how|when|where|who|"
@@ -45,7 +34,7 @@ def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
         return "nothing" if paused else "unclear"
     if heard.no_speech > _NO_SPEECH and heard.mean_logprob < _UNSURE_LOGPROB:
         return "nothing" if paused else "unclear"
-    if not (rest := _after_murmurs(words)):
+    if not (rest := after_murmurs(words)):
         return "murmur"
     if any(map(_CLAIMS.fullmatch, rest)):
         return "words"
@@ -56,26 +45,19 @@ def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
         clear = heard.mean_logprob > _CLEAR_LOGPROB and not _begins_murmur(rest)
         return "words" if clear else "mumble"
     opens_murmur = sum(chance for text, chance in heard.openings if _may_open_murmur(text))
-    begun = any(" ".join(phrase).startswith(" ".join(rest)) for phrase in _PHRASES)
+    begun = any(" ".join(phrase).startswith(" ".join(rest)) for phrase in PHRASES)
     if begun or (opens_murmur > _MURMUR_OPENING and len(words) <= 2):
         return "unclear"
     return "words"
 
 
-def _after_murmurs(words: Sequence[str]) -> tuple[str, ...]:
-    rest = tuple(word for word in words if not _HUM.fullmatch(word))
-    while length := max((len(p) for p in _PHRASES if rest[: len(p)] == p), default=0):
-        rest = rest[length:]
-    return rest
-
-
 def _begins_murmur(words: tuple[str, ...]) -> bool:
-    return any(phrase[: len(words)] == words for phrase in _PHRASES)
+    return any(phrase[: len(words)] == words for phrase in PHRASES)
 
 
 def _may_open_murmur(token: str) -> bool:
     first = "".join(plain_words(token))
-    return not first or first in _FIRST_WORDS or bool(_HUM.fullmatch(first))
+    return not first or first in _FIRST_WORDS or bool(HUM.fullmatch(first))
 
 
 def _is_within(words: list[str], said: list[str]) -> bool:

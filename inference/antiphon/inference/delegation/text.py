@@ -2,6 +2,8 @@
 
 import re
 
+from antiphon.inference.link.murmurs import plain_words as plain_words
+
 _SENTENCE_BREAK = re.compile(
     r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)(?<!\bMrs\.)(?<![ap]\.m\.)\s+|\s*\n\s*"
 )
@@ -9,7 +11,3 @@ _SENTENCE_BREAK = re.compile(
 
 def sentences(text: str) -> list[str]:
     return [part for part in _SENTENCE_BREAK.split(text.strip()) if part]
-
-
-def plain_words(text: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"['\u2019]", "", text.lower()))

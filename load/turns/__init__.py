@@ -1,0 +1,1 @@
+"""How well and how soon messages are built from overlapping speech."""
