@@ -75,10 +75,14 @@ class Signer(Base):
 
 class SessionRow(Base):
     __tablename__ = "sessions"
-    __table_args__ = (Index(None, "gateway_id", "closed_at"),)
+    __table_args__ = (
+        Index(None, "gateway_id", "closed_at"),
+        Index(None, "project_id", "deleted_at", "created_unix_ms", "id"),
+        Index(None, "recording", "deleted_at"),
+    )
 
     id: Mapped[str] = mapped_column(primary_key=True)
-    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"), index=True)
+    project_id: Mapped[str] = mapped_column(ForeignKey("projects.id"))
     key_id: Mapped[str | None] = mapped_column(ForeignKey("api_keys.id"))
     # The engine that ran it. `settings` has the model's name as the client gave it.
     engine: Mapped[str]
@@ -92,6 +96,17 @@ class SessionRow(Base):
     created_at: Mapped[int]
     closed_at: Mapped[int | None]
     close_reason: Mapped[str | None]
+    # Orders the sessions of one second.
+    created_unix_ms: Mapped[int] = mapped_column(
+        default=lambda context: 1000 * context.get_current_parameters()["created_at"]
+    )
+    # Whether what is said in it may be stored. That is settled at its start.
+    keeps_text: Mapped[bool] = mapped_column(default=False)
+    latency: Mapped[dict[str, Any] | None]
+    # "pending" on its gateway's disk, then "stored" or "failed".
+    recording: Mapped[str | None]
+    # A deleted session's row stays, for its usage, and holds nothing that the client gave.
+    deleted_at: Mapped[int | None]
 
 
 class ClientSecret(Base):
