@@ -1,6 +1,8 @@
 """Starting the engine as an operator would, and one call through real processes."""
 
 import json
+import re
+import socket
 import subprocess
 
 import httpx2
@@ -105,6 +107,23 @@ def test_the_official_sdk_holds_a_session(tmp_path):
             call.connection.session.close()
             assert call.ended() == 1000
         assert "speaks only noise" in server.output()
+
+
+def test_the_doctor_names_each_fault_and_tells_noise_from_speech(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        command = [PROGRAM, "doctor", "--port", port, "--models", "antiphon-native"]
+        env = server_env(tmp_path, SMALL)
+        ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    verdicts = re.findall(r"^(ok|FAILED) +([\w-]+)", ended.stdout, re.MULTILINE)
+    assert [name for verdict, name in verdicts if verdict == "ok"] == [
+        "database",
+        "device",
+        "weights",
+    ]
+    assert f"FAILED  ports: Port {port} is in use" in ended.stdout
+    assert "FAILED  antiphon-native: its sound is not its words" in ended.stdout
+    assert ended.returncode == 1
 
 
 @pytest.mark.soak

@@ -3,7 +3,7 @@
 import argparse
 import sys
 
-from antiphon.api.cli import bench, keys, playground, serve, status, talk
+from antiphon.api.cli import bench, doctor, keys, playground, serve, status, talk
 from antiphon.api.cli.errors import CommandError
 
 _COMMANDS = {
@@ -12,6 +12,7 @@ _COMMANDS = {
     "keys": (keys, "create and list API keys"),
     "playground": (playground, "print a link that opens the playground, signed in"),
     "talk": (talk, "hold a conversation from the terminal"),
+    "doctor": (doctor, "check that this machine can serve, and ask each engine a question"),
     "bench": (bench, "measure an engine on this machine"),
 }
 

@@ -68,18 +68,15 @@ def run(args: argparse.Namespace) -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
     with (
         _claim_data_dir(),
-        _listen(args.host, args.port) as listener,
+        listen(args.host, args.port) as listener,
         # Not in the data folder, whose path may be too long for a socket's.
         tempfile.TemporaryDirectory(prefix="antiphon-") as socket_dir,
         ExitStack() as ports,
     ):
         roster, sockets = _make_roster(args, listener, socket_dir), {"api-0": listener}
         host = listener.getsockname()[0]
-        first = args.port if args.udp_port is None else args.udp_port
-        # An operator who names an address has opened a firewall for its port.
-        chosen = args.udp_port is not None or bool(args.advertise)
         for index, media_id in enumerate(roster.ids("media")):
-            bound = udp.bind(host, first and first + index, chosen, args.advertise)
+            bound = udp.bind_for(args, host, index)
             sockets[media_id] = ports.enter_context(bound)
             roster.udp_addresses[media_id] = udp.addresses(bound, index, args.advertise)
         if len(bytes(roster.handover_path("media-1024"))) > MAX_SOCKET_PATH_BYTES:
@@ -121,7 +118,7 @@ def _claim_data_dir() -> Iterator[None]:
             rosters.remove_roster()
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         return socket.create_server((host, port), family=family, backlog=2_048)

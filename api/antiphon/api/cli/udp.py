@@ -33,6 +33,14 @@ def advertised(text: str) -> Advertised:
     return address
 
 
+def bind_for(args: argparse.Namespace, host: str, index: int) -> socket.socket:
+    """The port of the media process of this `index`, given the options of `antiphon serve`."""
+    first = args.port if args.udp_port is None else args.udp_port
+    # An operator who names an address has opened a firewall for its port.
+    chosen = args.udp_port is not None or bool(args.advertise)
+    return bind(host, first and first + index, chosen, args.advertise)
+
+
 def bind(host: str, port: int, chosen: bool, shown: Sequence[Advertised]) -> socket.socket:
     """Binds beside the HTTP `host`. A port that was not `chosen` gives way to a free one."""
     if not all(one.ip.is_loopback for one in shown):

@@ -42,7 +42,7 @@ class Parts:
         self.judge = load_judge(catalog.JUDGE.converted)
         self._voices = {name: Voice(s.converted) for name, (s, _) in catalog.VOICES.items()}
         self.registers = {name: register for name, (_, register) in catalog.VOICES.items()}
-        self.samples = {name: _sample(v) for name, v in self._voices.items() if with_samples}
+        self.samples = {name: say(v, _SAMPLE) for name, v in self._voices.items() if with_samples}
         # A first run allocates its buffers, which the first caller should not wait for.
         silence = np.zeros(4 * SAMPLE_RATE_HZ, np.float32)
         _run(self.recognition, self.whisper.transcribe(self.whisper.new_state(), silence, []))
@@ -87,7 +87,7 @@ def _run(compute: Compute, steps: Steps[object]) -> None:
         job.poll()
 
 
-def _sample(voice: Voice) -> Floats:
-    """A few seconds of the voice, at the link's rate."""
-    sound = voice.render(voice.plan(_SAMPLE.split()).latents)
+def say(voice: Voice, sentence: str) -> Floats:
+    """At the link's rate. Only the thread that runs `compute` may call it."""
+    sound = voice.render(voice.plan(sentence.split()).latents)
     return from_pcm(audio.Resampler(voice.sample_rate_hz, audio.SAMPLE_RATE_HZ)(to_pcm(sound)))
