@@ -44,7 +44,7 @@ BAD_MESSAGES = {
     "binary frame": (b"\0\1", "invalid_json", "binary"),
     "unknown event": ({"type": "session.dance"}, "unknown_event", "session.dance"),
     "unknown field": ({"type": "session.close", "now": True}, "unknown_parameter", "'now'"),
-    "unbuilt event": ({"type": "response.create"}, "unsupported_feature", "response.create"),
+    "unbuilt event": ({"type": "transport.dtmf.send"}, "unsupported_feature", "SIP"),
     "bad base64": (wire.audio(b"") | {"audio": "AA!A"}, "invalid_audio", "base64"),
     "base64 with accents": (wire.audio(b"") | {"audio": "éééé"}, "invalid_audio", "base64"),
     "half a sample": (wire.audio(b"abc"), "invalid_audio", "half a sample"),

@@ -185,9 +185,13 @@ def test_a_sender_that_resets_its_clock_or_source_loses_no_speech(set_back_s, ss
     assert all(wire.peak(frame) > 4_000 for frame in heard) and line.input.delay_s < 0.02
 
 
+def ignore(*_):
+    pass
+
+
 def test_speech_held_up_during_a_mute_is_not_heard_after_it():
     caller, server = (AudioLine(Unprotected, Unprotected, 111, ssrc) for ssrc in (1, 2))
-    stream = Stream(SessionConfig(model="echo"), Journal("live_1"), lambda output: None)
+    stream = Stream(SessionConfig(model="echo"), Journal("live_1"), ignore, ignore)
     stream.line, stalled, heard = server.input, [], []
     for n in range(150):
         stream.muted = 20 <= n < 60
