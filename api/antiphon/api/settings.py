@@ -21,6 +21,10 @@ def adopted_key() -> str | None:
     return os.environ.get("ANTIPHON_API_KEY", "").strip() or None
 
 
+def adopted_operator_key() -> str | None:
+    return os.environ.get("ANTIPHON_OPERATOR_KEY", "").strip() or None
+
+
 def shipped(folder: str) -> Path:
     """A wheel carries this folder inside the package, and a checkout keeps it at its root."""
     package = Path(__file__).parent

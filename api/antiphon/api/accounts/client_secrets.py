@@ -68,7 +68,8 @@ def purge(database: Database) -> None:
 
 
 def _key_is_live() -> ColumnElement[bool]:
-    return ~exists().where(ApiKey.id == ClientSecret.key_id, ApiKey.revoked_at.is_not(None))
+    dead = or_(ApiKey.revoked_at.is_not(None), ApiKey.expires_at <= int(time.time()))
+    return ~exists().where(ApiKey.id == ClientSecret.key_id, dead)
 
 
 def _is_good() -> ColumnElement[bool]:

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Literal, get_args
 
+from antiphon.api.protocol.errors import ProtocolError
+
 type Scope = Literal[
     "calls",
     "records:read",
@@ -19,8 +21,11 @@ type Scope = Literal[
 SCOPES: tuple[Scope, ...] = get_args(Scope.__value__)
 
 
-def allows(granted: Collection[str] | None, needed: Scope | None) -> bool:
+def check(granted: Collection[str] | None, needed: Scope | None) -> None:
     """Writing includes reading. What names no scope is for keys without a list."""
     if granted is None:
-        return True
-    return needed is not None and (needed in granted or needed.replace("read", "write") in granted)
+        return
+    if needed is None:
+        raise ProtocolError("insufficient_permissions", "This needs a key with every scope.")
+    if needed not in granted and needed.replace(":read", ":write") not in granted:
+        raise ProtocolError("insufficient_permissions", f"The API key lacks the scope '{needed}'.")

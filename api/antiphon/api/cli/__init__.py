@@ -3,13 +3,15 @@
 import argparse
 import sys
 
-from antiphon.api.cli import bench, doctor, keys, playground, serve, status, talk
+from antiphon.api.cli import audit, bench, doctor, keys, playground, projects, serve, status, talk
 from antiphon.api.cli.errors import CommandError
 
 _COMMANDS = {
     "serve": (serve, "run the server and its workers"),
     "status": (status, "list the running server's processes"),
-    "keys": (keys, "create and list API keys"),
+    "projects": (projects, "manage projects, their settings and quotas"),
+    "keys": (keys, "create, list, change, rotate and revoke API keys"),
+    "audit": (audit, "list the latest changes to projects and keys"),
     "playground": (playground, "print a link that opens the playground, signed in"),
     "talk": (talk, "hold a conversation from the terminal"),
     "doctor": (doctor, "check that this machine can serve, and ask each engine a question"),

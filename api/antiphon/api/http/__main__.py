@@ -1,8 +1,10 @@
 """The api program, which `antiphon serve` starts with its ID and the listening descriptor."""
 
 import asyncio
+import logging
 import socket
 import sys
+import time
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import override
 
@@ -10,7 +12,7 @@ import uvicorn
 import uvloop
 
 from antiphon.api import settings
-from antiphon.api.accounts import keys
+from antiphon.api.accounts import keys, projects
 from antiphon.api.delegation.backend.client import Backends
 from antiphon.api.delegation.backend.executor import Executor
 from antiphon.api.delegation.backend.routes import Routes, RoutesError
@@ -23,6 +25,9 @@ from antiphon.api.http.routes import create_app
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.store.database import Database, StoreError, open_database
+from antiphon.api.store.tables import Project
+
+log = logging.getLogger(__name__)
 
 # How long an orphan waits for media to end its calls, so that their usage is stored.
 LAST_ENTRIES_S = 4
@@ -35,15 +40,23 @@ class _Server(uvicorn.Server):
 
 
 def set_up_default_project(database: Database) -> str:
-    project = keys.ensure_project(database, keys.DEFAULT_PROJECT)
+    project = keys.ensure_project(database, projects.DEFAULT)
+    if operator_key := settings.adopted_operator_key():
+        _adopt(database, None, operator_key)
     if adopted := settings.adopted_key():
-        keys.adopt_key(database, project, adopted)
-    elif not keys.list_keys(database, project.name):
+        _adopt(database, project, adopted)
+    elif not keys.list_keys(database, project.id):
         secret = keys.new_secret()
         # Written first, so that no crash leaves a key that nobody was shown.
         settings.private_file(FIRST_KEY_FILE).write_text(secret)
         keys.add_key(database, project, secret)
     return project.id
+
+
+def _adopt(database: Database, project: Project | None, secret: str) -> None:
+    key = keys.adopt_key(database, project, secret)
+    if (status := keys.status(key, time.time())) != "active":
+        log.warning("The key %s from the environment is %s. Set a new one.", key.id, status)
 
 
 async def serve(
@@ -76,6 +89,7 @@ async def serve(
             signalling.purge_secrets(),
             gateway.tools.run(),
             gateway.courier.run(),
+            credentials.note_uses(),
         ]
         following = [tasks.create_task(one) for one in chores]
         for follower in gateway.followers.values():

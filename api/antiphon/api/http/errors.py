@@ -7,7 +7,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.responses import JSONResponse
 
-from antiphon.api.protocol.errors import Code, ProtocolError, ServerError, excerpt
+from antiphon.api.protocol.errors import Code, ProtocolError, QuotaError, ServerError, excerpt
 from antiphon.api.store.database import first_line
 
 log = logging.getLogger(__name__)
@@ -15,16 +15,26 @@ log = logging.getLogger(__name__)
 FAULTS = (ProtocolError, HTTPException, SQLAlchemyError, ClientDisconnect, Exception)
 _STATUSES: dict[Code, int] = {
     "invalid_api_key": 401,
+    "account_deactivated": 403,
+    "insufficient_permissions": 403,
     "origin_not_allowed": 403,
     "not_found": 404,
     "method_not_allowed": 405,
+    "key_retired": 409,
+    "project_archived": 409,
+    "project_exists": 409,
     "session_closed": 409,
+    "too_many_endpoints": 409,
     "too_many_sidebands": 409,
     "too_many_tools": 409,
     "tool_call_closed": 409,
     "tool_exists": 409,
+    "billing_hard_limit_reached": 429,
+    "insufficient_quota": 429,
+    "rate_limit_exceeded": 429,
     "engine_failed": 500,
     "internal_error": 500,
+    "webhook_failed": 502,
     "server_at_capacity": 503,
     "server_shutting_down": 503,
     "server_unavailable": 503,
@@ -37,6 +47,11 @@ async def error_response(connection: HTTPConnection, fault: Exception) -> JSONRe
     """Starlette's handler for every exception. On a WebSocket it refuses the upgrade."""
     headers: dict[str, str] = {}
     match fault:
+        case QuotaError():
+            error, headers["Retry-After"] = fault, str(fault.retry_after_s)
+            if fault.code != "rate_limit_exceeded":
+                # The official SDKs would otherwise try again at once.
+                headers["X-Should-Retry"] = "false"
         case ProtocolError():
             error = fault
         case HTTPException(status_code=405):

@@ -17,6 +17,7 @@ from antiphon.api.console.pages import page_routes
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.gateway import Gateway
+from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
 from antiphon.api.http.tools import tool_routes
@@ -27,7 +28,12 @@ SESSION = SESSIONS + "/{id}"
 
 # A preflight shows no credential, so it is `Credentials` that keeps API keys out of other pages.
 _CORS = Middleware(
-    CORSMiddleware, allow_origins=["*"], allow_methods=["POST"], allow_headers=["*"], max_age=7_200
+    CORSMiddleware,
+    allow_origins=["*"],
+    allow_methods=["POST"],
+    allow_headers=["*"],
+    expose_headers=["Retry-After"],
+    max_age=7_200,
 )
 
 
@@ -53,7 +59,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         return JSONResponse({"status": "ready"})
 
     async def list_models(request: Request) -> Response:
-        await credentials.key_or_playground(request)
+        await credentials.any_key(request)
         voices = await gateway.voices()
         about = {"object": "model", "created": started_at, "owned_by": "antiphon"}
         models = [
@@ -80,7 +86,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
 
     def unsupported(message: str) -> Callable[[HTTPConnection], Awaitable[NoReturn]]:
         async def refuse(connection: HTTPConnection) -> NoReturn:
-            await credentials.key(connection)
+            await credentials.key(connection, "calls")
             raise ProtocolError("unsupported_feature", message)
 
         return refuse
@@ -110,6 +116,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             Route(f"{SESSION}/{verb}", sip, methods=["POST"])
             for verb in ("accept", "reject", "refer")
         ),
+        *organization_routes(gateway.database, credentials),
         *tool_routes(gateway.tools, credentials),
         WebSocketRoute("/{path:path}", no_route),
         *page_routes(),

@@ -98,7 +98,7 @@ class Starts:
             )
 
     async def attach(self, websocket: WebSocket) -> None:
-        caller, gateway = await self._credentials.key(websocket), self._gateway
+        caller, gateway = await self._credentials.key(websocket, "calls"), self._gateway
         row = await gateway.session(caller.project_id, websocket.path_params["id"])
         owner, found = await gateway.running(row)
         if found.sidebands >= limits.MAX_SIDEBANDS:

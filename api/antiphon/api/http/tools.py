@@ -1,7 +1,6 @@
 """The routes of tool webhooks, and of the record of their calls."""
 
 import asyncio
-from collections.abc import Sequence
 from typing import Any
 
 import httpx2
@@ -13,11 +12,11 @@ from antiphon.api.delegation.tools import outcomes, requests
 from antiphon.api.delegation.tools.addresses import ALLOW_VARIABLE, literal
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.http.bodies import read_body
-from antiphon.api.http.credentials import Credentials
-from antiphon.api.protocol.errors import ProtocolError, excerpt
+from antiphon.api.http.credentials import Credentials, scope_for
+from antiphon.api.http.paging import page, paging
+from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.store.tables import ToolCallRow, ToolRow
 
-DEFAULT_PAGE, MAX_PAGE = 20, 100
 _TOOL_FIELDS = (*requests.CreateTool.model_fields, "previous_secret_expires_at", "updated_at")
 _CALL_FIELDS = ("session_id", "delegation_id", "tool_id", "name", "status", "attempts")
 _CALL_FILTERS = ("session_id", "tool_id", "status")
@@ -27,7 +26,8 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
     registry, records = webhooks.registry, webhooks.records
 
     async def project(request: Request) -> str:
-        return (await credentials.key(request)).project_id
+        scope = scope_for(request, "tools:read", "tools:write")
+        return (await credentials.key(request, scope)).project_id
 
     async def check(fields: requests.CreateTool | requests.ChangeTool) -> None:
         # A name is checked at each call instead, since what it resolves to can change.
@@ -44,9 +44,9 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
         if request.method == "POST":
             await check(fields := await read_body(request, requests.CreateTool))
             return _with_secret(*await asyncio.to_thread(registry.create, project_id, fields), 201)
-        limit, after = _paging(request)
+        limit, after = paging(request)
         rows = await asyncio.to_thread(registry.all, project_id)
-        return _page([_tool(row) for row in rows if row.id > (after or "")], limit)
+        return page([_tool(row) for row in rows if row.id > (after or "")], limit)
 
     async def tool(request: Request) -> Response:
         which = await project(request), request.path_params["id"]
@@ -65,10 +65,10 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
 
     async def calls(request: Request) -> Response:
         project_id, query = await project(request), request.query_params
-        limit, after = _paging(request, *_CALL_FILTERS)
+        limit, after = paging(request, *_CALL_FILTERS)
         filters = {name: query[name] for name in _CALL_FILTERS if name in query}
         rows = await asyncio.to_thread(records.page, project_id, filters, after, limit + 1)
-        return _page([_call(row) for row in rows], limit)
+        return page([_call(row) for row in rows], limit)
 
     async def call(request: Request) -> Response:
         which = await project(request), request.path_params["id"]
@@ -87,27 +87,6 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
         Route("/v1/tool_calls/{id}", call),
         Route("/v1/tool_calls/{id}/result", post_result, methods=["POST"]),
     ]
-
-
-def _paging(request: Request, *filters: str) -> tuple[int, str | None]:
-    query = request.query_params
-    for name, value in query.items():
-        if name not in ("limit", "after", *filters):
-            param = excerpt(name)
-            raise ProtocolError("unknown_parameter", f"'{param}' is not a known parameter.", param)
-        if not value.isprintable():
-            raise ProtocolError("invalid_value", f"'{name}' holds a control character.", name)
-    limit = query.get("limit", str(DEFAULT_PAGE))
-    if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= MAX_PAGE):
-        raise ProtocolError("invalid_value", f"'limit' must be from 1 to {MAX_PAGE}.", "limit")
-    return int(limit), query.get("after")
-
-
-def _page(items: Sequence[dict[str, Any]], limit: int) -> Response:
-    data = items[:limit]
-    first_id, last_id = (data[0]["id"], data[-1]["id"]) if data else (None, None)
-    ends = {"first_id": first_id, "last_id": last_id, "has_more": len(items) > limit}
-    return JSONResponse({"object": "list", "data": data, **ends})
 
 
 def _tool(row: ToolRow) -> dict[str, Any]:

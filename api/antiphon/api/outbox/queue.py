@@ -32,13 +32,19 @@ def unix_ms() -> int:
 
 
 def enqueue(
-    db: Session, row_id: str, kind: str, lane: str, project_id: str, payload: dict[str, Any]
+    db: Session,
+    row_id: str,
+    kind: str,
+    lane: str,
+    project_id: str,
+    payload: dict[str, Any],
+    delay_s: int = 0,
 ) -> None:
     """Adds it in the caller's transaction. An ID that is there already changes nothing."""
     now_ms = unix_ms()
     row = {"id": row_id, "kind": kind, "lane": lane, "project_id": project_id, "payload": payload}
     state = {"status": "pending", "attempts": 0, "log": []}
-    times = {"created_unix_ms": now_ms, "due_unix_ms": now_ms}
+    times = {"created_unix_ms": now_ms, "due_unix_ms": now_ms + delay_s * 1000}
     db.execute(upsert(db, OutboxRow).values(row | state | times).on_conflict_do_nothing())
 
 

@@ -5,6 +5,8 @@ from typing import Literal, Self, cast
 from pydantic import BaseModel
 
 type RequestCode = Literal[
+    "account_deactivated",
+    "billing_hard_limit_reached",
     "context_injection_incomplete",
     "context_limit_exceeded",
     "delegation_timeout",
@@ -15,11 +17,14 @@ type RequestCode = Literal[
     "handshake_failed",
     "immutable_field_update",
     "input_audio_overflow",
+    "insufficient_permissions",
+    "insufficient_quota",
     "invalid_api_key",
     "invalid_audio",
     "invalid_json",
     "invalid_offer",
     "invalid_value",
+    "key_retired",
     "message_too_large",
     "method_not_allowed",
     "missing_required_parameter",
@@ -27,6 +32,9 @@ type RequestCode = Literal[
     "not_found",
     "origin_not_allowed",
     "peer_timeout",
+    "project_archived",
+    "project_exists",
+    "rate_limit_exceeded",
     "session_already_started",
     "session_closed",
     "session_expired",
@@ -34,6 +42,7 @@ type RequestCode = Literal[
     "slow_client",
     "start_timeout",
     "too_many_delegations",
+    "too_many_endpoints",
     "too_many_sidebands",
     "too_many_tools",
     "tool_call_closed",
@@ -56,6 +65,7 @@ type ServerCode = Literal[
     "server_shutting_down",
     "server_unavailable",
     "tool_loop_limit",
+    "webhook_failed",
     "worker_lost",
 ]
 type Code = RequestCode | ServerCode
@@ -106,6 +116,14 @@ class ServerError(ProtocolError):
 
     def __init__(self, code: ServerCode, message: str) -> None:
         super().__init__(code, message)
+
+
+class QuotaError(ProtocolError):
+    """A quota is used up, for about `retry_after_s`."""
+
+    def __init__(self, code: RequestCode, message: str, retry_after_s: int) -> None:
+        super().__init__(code, message)
+        self.retry_after_s = retry_after_s
 
 
 def binary_message() -> ProtocolError:
