@@ -116,13 +116,24 @@ def test_a_sound_that_goes_on_as_loud_through_the_pause_is_no_word(pause_level, 
 def test_a_doubtful_word_waits_for_what_follows_to_correct_it(gap):
     def doubting(window):
         heard = recognise(window)
-        if window.end_ms < 2400 and len(heard.words) > 1:
+        if window.end_ms < 1500 and len(heard.words) > 1:
             heard.words[1] = dataclasses.replace(heard.words[1], text="wrong", logprob=-1.5)
         return heard
 
-    _, reported, _ = listen(speech([(15, 0), (15, gap), *[(15, 0)] * 10]), recognise=doubting)
+    _, reported, _ = listen(speech([(15, 0), (8, gap), *[(15, 0)] * 10]), recognise=doubting)
     assert [word.text for _, word in reported] == [f"w{n}" for n in range(1, 13)]
     assert reported[0][0] < 1800
+
+
+def test_doubt_never_leaves_a_gap_that_a_client_would_take_for_the_end_of_the_turn():
+    def doubting(window):
+        heard = recognise(window)
+        heard.words[2:] = [dataclasses.replace(word, logprob=-1.5) for word in heard.words[2:]]
+        return heard
+
+    _, reported, _ = listen(speech([(15, 0), (15, 12)] * 8), recognise=doubting)
+    assert [word.text for _, word in reported] == [f"w{n}" for n in range(1, 17)]
+    assert max(b[0] - a[0] for a, b in itertools.pairwise(reported)) < 700
 
 
 def test_first_words_over_a_reply_are_soon_read_again():

@@ -37,6 +37,8 @@ _LONG_PAUSE_MS = 320
 _UNCERTAIN_END_MS = 700
 # A report is final, so a doubtful word waits for more of what follows, or for a longer pause.
 _DOUBTFUL_LOGPROB, _DOUBTFUL_END_MS, _FINAL_PAUSE_MS = -0.4, 2400, 800
+# Clients end a turn after 0.8 s without a word, so by this time one goes out, doubtful or not.
+_LONGEST_GAP_MS = 640
 # A voice is louder than the pause after it, by at least this.
 _VOICE_CONTRAST_DB = 4
 # A pass costs time in step with its window, so words leave a window longer than this.
@@ -71,6 +73,7 @@ class Utterance:
         self._latest: list[Word] = []  # The last pass over the window.
         self._agreed = 0  # How many of those the pass before also heard.
         self._reported: list[Word] = []
+        self._reported_at_ms: int | None = None
 
     @property
     def caller(self) -> Caller:
@@ -164,11 +167,19 @@ class Utterance:
         return certain
 
     def flush(self, closing: bool) -> list[Word]:
-        """The remaining words, if the utterance is `closing` or has paused for long enough."""
+        """The remaining words, if the utterance is `closing` or has paused for long enough.
+
+        Otherwise the next one, if it is overdue.
+        """
         reread = self._settled_until_ms >= self.voiced_until_ms + _LONG_PAUSE_MS
         if closing or (reread and self.caller.quiet_ms >= _FINAL_PAUSE_MS):
             return self._report(len(self._latest))
-        return []
+        since_ms = self._reported_at_ms
+        if since_ms is None or self._end_ms - since_ms < _LONGEST_GAP_MS or not self._agreed:
+            return []
+        # Unless the caller had paused, the last word was cut off.
+        whole = len(self._latest) - (self._settled_until_ms < self._read_until_ms)
+        return self._report(min(max(0, whole), _covered(self._reported, self._latest) + 1))
 
     def _is_steady(self, window: Window) -> bool:
         """Whether the sound taken for a voice went on as loud through the pause, as a hum does."""
@@ -195,6 +206,8 @@ class Utterance:
         if 0 < covered <= count:
             fresh = _further_digits(self._reported, self._latest[:covered]) + fresh
         self._reported += fresh
+        if fresh:
+            self._reported_at_ms = self._end_ms
         return fresh
 
     def _shorten(self, sure: int, end_ms: int) -> None:
