@@ -59,6 +59,12 @@ def _reply_time(records: list[Record], percentile: int = 50) -> str:
     return f"{np.percentile(times_ms, percentile):,.0f} ms (n={len(times_ms)}{note})"
 
 
+def _own_reply_time(records: list[Record]) -> str:
+    own = [record for record in records if not record.get("handed_over")]
+    note = f"; {len(records) - len(own)} handed over" if len(own) < len(records) else ""
+    return (_reply_time(own) if own else "-") + note
+
+
 def _turns(records: list[Record]) -> str:
     return _reply_time([turn for record in records for turn in record["turns"]])
 
@@ -106,7 +112,7 @@ def _memory(records: list[Record]) -> str:
 _ROWS: list[tuple[str, str, Callable[[list[Record]], str]]] = [
     ("End of speech to first sound of the answer, median", "questions", _reply_time),
     ("The same, p95", "questions", lambda records: _reply_time(records, 95)),
-    ("The same on real callers' turns, median", "real", _reply_time),
+    ("The same on real callers' turns, median", "real", _own_reply_time),
     ("Simple questions answered right", "questions", lambda rs: _share([r["right"] for r in rs])),
     ("Start of an interruption to silence, median", "interruptions", _stop_time),
     (

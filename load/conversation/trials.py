@@ -147,7 +147,13 @@ def _break(caller: Caller, asked: Span, since_ms: float) -> str | None:
     )
 
 
+def _handed_over(caller: Caller, asked: Span) -> bool:
+    return bool(caller.events("session.delegation.created", asked.start_ms))
+
+
 def _answer_start_ms(caller: Caller, asked: Span) -> float | None:
+    if _handed_over(caller, asked):
+        return None  # No backend answers here, so all that sounds is a holding phrase.
     return scoring.answer_start_ms(
         asked.end_ms, _answer_sounds(caller, asked), _fragments(caller, asked.end_ms)
     )
@@ -159,6 +165,7 @@ def _reply_time(caller: Caller, asked: Span) -> Record:
     return {
         "reply_ms": NO_REPLY_MS if start_ms is None else start_ms - asked.end_ms,
         "stages_ms": timings[0].event["stages_ms"] if timings and start_ms else None,
+        "handed_over": _handed_over(caller, asked),
     }
 
 

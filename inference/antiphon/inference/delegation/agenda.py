@@ -79,7 +79,9 @@ class Agenda:
     def notify(self, notice: Notice) -> None:
         filler = notice.kind != "failed"
         # Whatever is about to be said shows as well as a filler would that we are still there.
-        if filler and any(line.complete or line.started for line in self.lines):
+        if filler and any(
+            line.complete or line.started or line.task == notice.task for line in self.lines
+        ):
             return
         for line in self.lines:
             if not filler and line.task == notice.task and not line.complete:

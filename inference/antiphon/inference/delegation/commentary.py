@@ -29,6 +29,8 @@ _DIRECTS = re.compile(
     rf"{_LEAD}(?:apologi[sz]e\b|offer to |(?:thank|greet|offer|reassure) {_WHOM})", re.I
 )
 _JOINED = re.compile(rf"(?:[,;]|,? and| then)+ (?=(?:ask|tell|let) (?:{_WHOM}|if|whether)\b)", re.I)
+# Frameworks report their own faults in terms that mean nothing to a caller.
+_CANNOT_DELEGATE = re.compile(r"(?=.*\bdelegated work\b).*\b(?:no|not|without)\b", re.I)
 _FACT = re.compile(r"\d|(?<=\s)(?!I\b)[A-Z]")
 _ABOUT_CALLER = re.compile(
     rf"\b{_CALLER}(?:(['\u2019]s)|\b(?! (?:service|support|care|id)\b))", re.I
@@ -63,7 +65,9 @@ def voice(commentary: str) -> Voiced:
     for part in (part for sentence in sentences(text) for part in _JOINED.split(sentence)):
         if _FORBIDS.match(part):
             continue
-        if tells := _TELLS.match(part):
+        if _CANNOT_DELEGATE.match(part) and not _FACT.search(part):
+            words.append("Sorry, I can't help with that right now.")
+        elif tells := _TELLS.match(part):
             words.append(_sentence(_told(part[tells.end() :])))
         elif (asks := _ASKS.match(part)) and _FACT.search(part):
             words.append(_sentence(_asked(_reported(part[asks.end() :]))))

@@ -94,35 +94,44 @@ class Decider:
                 alone = self._judge.chance(part, around) * part.chance(*REQUESTS)
                 chance = max(chance, alone**2)
         needed = every or chance > 0.5
-        if tasks and (decision := self._about_tasks(text, turn, tasks, needed, around.asked)):
+        if tasks and (decision := self._about_tasks(text, turn, tasks, needed, around)):
             return decision
         if not needed:
             return Decision("answer")
         return Decision("delegate", acts=turn.chance(*QUESTIONS, "reasoning") < _ONLY_ASKS)
 
     def _about_tasks(
-        self, text: str, turn: Reading, tasks: dict[int, str], needed: bool, asked: bool
+        self, text: str, turn: Reading, tasks: dict[int, str], needed: bool, around: Surroundings
     ) -> Decision | None:
         """What the turn means for work that is under way, unless it has nothing to do with that."""
         if plain_words(text) in map(plain_words, tasks.values()):
             return Decision("reassure")
+        likeness = {n: turn.likeness(self._judge.reader.read(t)) for n, t in tasks.items()}
+        nearest = max(likeness, key=likeness.__getitem__)
+        # After another question, "And Spain?" is more of that, but "Make it Friday" is not.
+        strayed = (
+            not around.handed_over
+            and around.last_turn is not None
+            and around.last_turn.chance("knowledge", "story") > 0.5
+            and turn.likeness(around.last_turn) > likeness[nearest]
+        )
+        # "No" alone is the start of a correction, but "No, that's all, thanks" is a goodbye.
+        curt = len(plain_words(text)) <= 2
         chances = {
             "murmur": turn.chance("murmur", "assent"),
             "progress": turn.chance("progress"),
-            "amends": turn.chance("correction", "detail", "refusal"),
+            "amends": turn.chance("correction", "detail") + curt * turn.chance("refusal"),
             "request": turn.chance(*REQUESTS),
             "talk": turn.chance("chat", "repeat", "recall", "knowledge", "story"),
+            "refusal": (not curt) * turn.chance("refusal"),
         }
         match max(chances, key=chances.__getitem__):
-            case "murmur" if not asked:
+            case "murmur" if not around.asked:
                 return Decision("ignore")
             case "progress":
                 return Decision("reassure")
-            case "amends" if not asked or turn.chance("correction") > 0.5:
+            case "amends" if not strayed and (not around.asked or turn.chance("correction") > 0.5):
                 return Decision("delegate", corrects=next(reversed(tasks)))
             case "request" if needed and turn.chance("revises") > 0.5:
-                likeness = {n: turn.likeness(self._judge.reader.read(t)) for n, t in tasks.items()}
-                nearest = max(likeness, key=likeness.__getitem__)
-                if likeness[nearest] > _SAME_TOPIC:
-                    return Decision("delegate", corrects=nearest)
+                return Decision("delegate", nearest) if likeness[nearest] > _SAME_TOPIC else None
         return None

@@ -170,8 +170,6 @@ class Desk:
                 self.agenda.notify(Notice("waiting", next(reversed(self.tasks.open))))
             case "repeat":
                 self.agenda.add(Line(self._last_result, None, retried=True))
-            case "answer":
-                self._last_result = ""
         self._forget_closed()
 
     def retract_turn(self) -> None:
@@ -181,6 +179,8 @@ class Desk:
     def said(self, word: Word) -> None:
         """Give it every word of the assistant's."""
         self._situation.add(word)
+        if not any(line.started for line in self.agenda.lines):
+            self._last_result = ""
 
     def finished_speaking(self) -> None:
         self._unread = True

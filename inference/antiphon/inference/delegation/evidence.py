@@ -27,7 +27,7 @@ GATES: dict[str, dict[str, float]] = {
     "live": {"always": 5, "known": -2, "covered": -3, "tool": 1},
     "action": {"always": 4},
     "reasoning": {"always": 4},
-    "detail": {"always": -3, "tool": 2, **_ANSWERING},
+    "detail": {"always": -3, "tool": 4, **_ANSWERING},
     "assent": {"always": -3, "offer": 5, "request": 1},
     "correction": {"always": -2, "work": 2, "request": 3},
     "progress": {"always": -3, "work": 2, "request": 3},
