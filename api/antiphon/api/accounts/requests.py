@@ -1,6 +1,6 @@
 """What an operator may ask of projects and keys, by REST or from the command line."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -30,10 +30,13 @@ def _check_name(name: str) -> str:
     return name
 
 
-def _check_scopes(given: Any) -> Any:
-    if not (isinstance(given, list) and given and all(one in SCOPES for one in given)):
-        refuse("invalid_value", f"must be a list of one or more of {', '.join(SCOPES)}")
-    return [scope for scope in SCOPES if scope in given]
+def some_of(known: Sequence[str]) -> BeforeValidator:
+    def check(given: Any) -> list[str]:
+        if not (isinstance(given, list) and given and all(one in known for one in given)):
+            refuse("invalid_value", f"must be a list of one or more of {', '.join(known)}")
+        return [one for one in known if one in given]
+
+    return BeforeValidator(check)
 
 
 def _check_time(unix_s: int) -> int:
@@ -43,7 +46,7 @@ def _check_time(unix_s: int) -> int:
 
 
 type Name = Annotated[str, AfterValidator(_check_name)]
-type Scopes = Annotated[list[Scope], BeforeValidator(_check_scopes)]
+type Scopes = Annotated[list[Scope], some_of(SCOPES)]
 type Count = Annotated[int, Field(ge=0, le=10**9)]
 type Quota = Literal[
     "concurrent_sessions",

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from antiphon.api.delegation.tools import outcomes, requests
-from antiphon.api.delegation.tools.addresses import ALLOW_VARIABLE, literal
+from antiphon.api.delegation.tools.addresses import ALLOW_VARIABLE, Reach, literal
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.http.bodies import read_body
 from antiphon.api.http.credentials import Credentials, scope_for
@@ -22,6 +22,14 @@ _CALL_FIELDS = ("session_id", "delegation_id", "tool_id", "name", "status", "att
 _CALL_FILTERS = ("session_id", "tool_id", "status")
 
 
+def check_address(url: str | None, reach: Reach) -> None:
+    # A name is checked at each call instead, since what it resolves to can change.
+    address = url and literal(httpx2.URL(url).host)
+    if address and address not in reach:
+        message = f"'url' is not a public address, and {ALLOW_VARIABLE} does not list it."
+        raise ProtocolError("invalid_value", message, "url")
+
+
 def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
     registry, records = webhooks.registry, webhooks.records
 
@@ -30,11 +38,7 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
         return (await credentials.key(request, scope)).project_id
 
     async def check(fields: requests.CreateTool | requests.ChangeTool) -> None:
-        # A name is checked at each call instead, since what it resolves to can change.
-        address = fields.url and literal(httpx2.URL(fields.url).host)
-        if address and address not in webhooks.sender.reach:
-            message = f"'url' is not a public address, and {ALLOW_VARIABLE} does not list it."
-            raise ProtocolError("invalid_value", message, "url")
+        check_address(fields.url, webhooks.sender.reach)
         if fields.parameters and (faults := await webhooks.schemas.faults(fields.parameters)):
             message = f"'parameters' is not a usable JSON Schema: {faults}"
             raise ProtocolError("invalid_value", message, "parameters")

@@ -104,7 +104,7 @@ class Courier:
             async with asyncio.timeout(queue.SEND_TIMEOUT_S):
                 result = await kind.send(row)
         except TimeoutError:
-            result = Result("retry", f"No answer came within {queue.SEND_TIMEOUT_S} seconds.")
+            result = queue.TIMED_OUT
         except Exception as error:
             # The message might quote what was sent.
             log.error("Cannot send %s: %s", row.id, type(error).__name__)

@@ -27,6 +27,9 @@ class Result:
     retry_after_s: float = 0
 
 
+TIMED_OUT = Result("retry", f"No answer came within {SEND_TIMEOUT_S} seconds.")
+
+
 def unix_ms() -> int:
     return time.time_ns() // 1_000_000
 

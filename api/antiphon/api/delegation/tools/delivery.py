@@ -76,12 +76,12 @@ async def deliver(
             outcome = arrived = outcomes.of_reply(reply)
             if reply.status not in _PASSING_STATUSES:
                 return outcome
-            asked_s = _retry_after_s(reply)
+            asked_s = retry_after_s(reply)
         if not delays_s or loop.time() + (wait_s := max(delays_s.pop(0), asked_s)) >= deadline_s:
             return outcome
         await asyncio.sleep(wait_s)
 
 
-def _retry_after_s(reply: Reply) -> float:
+def retry_after_s(reply: Reply) -> float:
     value = reply.headers.get("retry-after", "")
     return float(value) if value.isascii() and value.isdigit() else 0

@@ -1,7 +1,5 @@
 """A project's registered tools, and their secrets."""
 
-import base64
-import secrets
 import time
 import uuid
 from collections.abc import Iterator
@@ -15,6 +13,7 @@ from antiphon.api.delegation.tools.limits import MAX_TOOLS
 from antiphon.api.delegation.tools.requests import ChangeTool, CreateTool
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.api.store.database import Database
+from antiphon.api.store.signers import renew_secret, signing_secrets
 from antiphon.api.store.tables import ToolRow
 from antiphon.api.store.vault import Vault
 
@@ -26,15 +25,15 @@ class Registry:
         self._database, self._vault = database, vault
 
     def create(self, project_id: str, fields: CreateTool) -> tuple[ToolRow, str]:
-        secret, now_s = _new_secret(), int(time.time())
+        now_s = int(time.time())
         row = ToolRow(
             id=f"tool_{uuid.uuid7().hex}",
             project_id=project_id,
-            sealed_secret=self._vault.seal(secret),
             created_at=now_s,
             updated_at=now_s,
             **dict(fields),
         )
+        secret = renew_secret(row, self._vault, now_s)
         with _unique(fields.name), self._database.begin() as db:
             db.add(row)
             # Counted after the insert, which on SQLite holds off any other.
@@ -70,23 +69,13 @@ class Registry:
             db.delete(_own(db, project_id, tool_id))
 
     def rotate(self, project_id: str, tool_id: str, overlap_s: int) -> tuple[ToolRow, str]:
-        secret, now_s = _new_secret(), int(time.time())
         with self._database.begin() as db:
             row = _own(db, project_id, tool_id)
-            row.sealed_previous_secret = row.sealed_secret if overlap_s else None
-            row.previous_secret_expires_at = now_s + overlap_s if overlap_s else None
-            row.sealed_secret, row.updated_at = self._vault.seal(secret), now_s
-        return row, secret
+            row.updated_at = int(time.time())
+            return row, renew_secret(row, self._vault, row.updated_at, overlap_s)
 
     def secrets(self, row: ToolRow, unix_s: float) -> list[str]:
-        """Those that sign at that time, and that we can open."""
-        overlaps = unix_s < (row.previous_secret_expires_at or 0)
-        sealed = [row.sealed_secret, row.sealed_previous_secret if overlaps else None]
-        return [secret for one in sealed if one and (secret := self._vault.open(one))]
-
-
-def _new_secret() -> str:
-    return f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
+        return signing_secrets(row, self._vault, unix_s)
 
 
 def _own(db: Session, project_id: str, tool_id: str) -> ToolRow:
