@@ -73,7 +73,7 @@ def test_a_session_can_start_after_early_events_and_bad_starts(echo_server, byst
         (wire.start(audio={"format": {"type": "audio/pcm", "rate": 44_100}}), "invalid_value"),
         (wire.start(audio={"output": {"voice": "nobody"}}), "forbidden"),
         (wire.start(model="antiphon-native"), "model_not_found"),
-        (wire.start(store=True), "unsupported_feature"),
+        (wire.start(store="yes"), "invalid_value"),
     ]
     with connected(echo_server) as call:
         for event, code in attempts:

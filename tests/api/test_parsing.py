@@ -129,9 +129,6 @@ REFUSALS = {
         ({"type": "antiphon.speech.say", "text": " "}, "text"),
         (append("commentary", "x" * (limits.MAX_APPEND_CHARS + 1)), "content"),
     ],
-    "unsupported_feature": [
-        (start(store=True), "session.store"),
-    ],
     "immutable_field_update": [
         (update(instructions="Be brief."), "session.instructions"),
         (update(audio={}), "session.audio"),

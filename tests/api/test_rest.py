@@ -14,8 +14,6 @@ UNBUILT = [
     ("POST", "/live_1/reject", "SIP"),
     ("POST", "/live_1/refer", "SIP"),
     ("POST", "/live_1/fork", "Forking"),
-    ("GET", "/live_1/content", "Recordings"),
-    ("GET", "/live_1/transcript", "transcripts"),
 ]
 
 

@@ -64,6 +64,7 @@ class Bench(Rig):
             else:
                 self.dropped.add(message.number)
         self.session.to_api.clear()
+        events = [one for one in events if not one["type"].startswith("antiphon.transcript.")]
         self.seen += events
         return events
 

@@ -24,6 +24,9 @@ from antiphon.inference.link.entries import (
 MOST_REPLAY_BYTES = 128 * 1024
 
 
+type Transport = Literal["websocket", "webrtc"]
+
+
 def new_session_id() -> str:
     return f"live_{secrets.token_hex(16)}"
 
@@ -42,6 +45,7 @@ class Started(Record, frozen=True):
     setup: Setup
     settings: dict[str, Any]
     unix_s: float
+    transport: Transport = "websocket"
 
 
 class Withdrawn(Record, frozen=True):
@@ -100,7 +104,9 @@ class Ended(Record, frozen=True):
     unix_s: float
 
 
-type JournalEntry = Started | Entry | Withdrawn | Message | Activity | Latency | Metered | Spent | Ended
+type JournalEntry = (
+    Started | Entry | Withdrawn | Message | Activity | Latency | Metered | Spent | Ended
+)
 
 
 class Page(Record, frozen=True):

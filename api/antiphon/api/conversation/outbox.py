@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import msgspec
 
 from antiphon.api.conversation.journal import Journal, Page
+from antiphon.api.conversation.tape import Tapes
 
 # At this many, media refuses new connections and drops nothing.
 MAX_JOURNALS = 4_096
@@ -19,6 +20,7 @@ ENOUGH_BYTES = 64 << 10
 class Outbox:
     def __init__(self) -> None:
         self._journals: dict[str, Journal] = {}
+        self.tapes = Tapes()
 
     def __len__(self) -> int:
         return len(self._journals)

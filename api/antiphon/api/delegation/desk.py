@@ -57,6 +57,8 @@ class Outlets:
     tell: Callable[[events.ServerEvent], None]
     direct: Callable[[Direction], None]
     order: Callable[[Order | Drop], None]
+    # Gets every event, whether or not the client does.
+    witness: Callable[[events.ServerEvent], None] = lambda event: None
 
 
 @dataclass(eq=False)
@@ -90,6 +92,7 @@ class Desk:
         return not (self.turn_open or self.closing)
 
     def tell(self, event: events.ServerEvent) -> None:
+        self.outlets.witness(event)
         if self.own.events or not event.type.startswith("antiphon."):
             self.outlets.tell(event)
 

@@ -1,5 +1,10 @@
 """All that follows from a journal's entries, and must be written with them or not at all."""
 
+from antiphon.api.accounts.billing.ledger import keep_books
+from antiphon.api.records.keeping import keep_records
 from antiphon.api.store.sessions import Bookkeeper
 
-BOOKKEEPERS: list[Bookkeeper] = []
+BOOKKEEPERS: list[Bookkeeper] = [
+    keep_records,
+    keep_books,
+]

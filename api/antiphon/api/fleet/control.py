@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from antiphon.api.conversation.journal import Caller, Page
+from antiphon.api.conversation.tape import Take
 from antiphon.api.delegation.jobs import Attend, Progress
 from antiphon.api.media.webrtc.terms import Identity, Terms
 from antiphon.api.protocol.errors import ErrorBody, ProtocolError
@@ -53,6 +54,24 @@ class Follow(Record, frozen=True):
 
 class Pages(Record, frozen=True):
     pages: list[Page]
+
+
+class DatabaseFull(Record, frozen=True):
+    """The pages could not be stored for lack of room. The answer is `Done`."""
+
+
+class Collect(Record, frozen=True):
+    """Acknowledges each tape up to a frame, gives others up, and asks for `Takes`."""
+
+    stored: dict[str, int]
+    discarded: list[str]
+
+
+class Takes(Record, frozen=True):
+    """`unfinished` has every session of which more audio may come."""
+
+    takes: list[Take]
+    unfinished: list[str]
 
 
 class HangUp(Record, frozen=True):
@@ -138,8 +157,20 @@ class Handover(Record, frozen=True):
     session_id: str | None
 
 
-type Request = Ask | Follow | HangUp | Begin | Find | AwaitTickets | Deny | Attend | Progress
-type Answer = Report | Pages | Done | Outcome | Found | Tickets
+type Request = (
+    Ask
+    | Follow
+    | DatabaseFull
+    | Collect
+    | HangUp
+    | Begin
+    | Find
+    | AwaitTickets
+    | Deny
+    | Attend
+    | Progress
+)
+type Answer = Report | Pages | Takes | Done | Outcome | Found | Tickets
 
 
 class MediaClient:

@@ -29,6 +29,7 @@ class Follower:
         self._client: control.MediaClient | None = None
         self._settled_boot_id: str | None = None
         self._storing = asyncio.Lock()
+        self._failing = False
 
     @property
     def connected(self) -> bool:
@@ -58,6 +59,9 @@ class Follower:
     async def find(self, session_id: str) -> control.Found | None:
         return await self._request(control.Find(session_id), control.Found)
 
+    async def collect(self, request: control.Collect) -> control.Takes | None:
+        return await self._request(request, control.Takes)
+
     async def deny(self, peer_id: str) -> None:
         await self._request(control.Deny(peer_id), control.Done)
 
@@ -70,7 +74,13 @@ class Follower:
             try:
                 await self._store()
             except SQLAlchemyError as error:
-                log.warning("Cannot store sessions yet: %s", first_line(error))
+                if not self._failing:
+                    log.warning("Cannot store sessions yet: %s", first_line(error))
+                self._failing = True
+                if _is_out_of_room(error):
+                    await self._request(control.DatabaseFull(), control.Done)
+            else:
+                self._failing = False
 
     async def _store(self) -> None:
         if (report := await self.report()) is None:
@@ -100,3 +110,10 @@ class Follower:
                 if self._client is client:
                     self._client = None
         return None
+
+
+def _is_out_of_room(error: SQLAlchemyError) -> bool:
+    """SQLite reports a quota or a file size limit as a failed write. 53100 is disk_full."""
+    cause = getattr(error, "orig", None)
+    code = getattr(cause, "sqlite_errorname", None) or getattr(cause, "sqlstate", None)
+    return code in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "53100")

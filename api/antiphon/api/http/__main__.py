@@ -24,6 +24,7 @@ from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.routes import create_app
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
+from antiphon.api.records.sweeper import sweep
 from antiphon.api.store.database import Database, StoreError, open_database
 from antiphon.api.store.tables import Project
 
@@ -62,7 +63,8 @@ def _adopt(database: Database, project: Project | None, secret: str) -> None:
 async def serve(
     gateway: Gateway, credentials: Credentials, routes: Routes, listener: socket.socket
 ) -> None:
-    signalling, executor = Signalling(gateway), Executor(Backends(routes), gateway.tools)
+    signalling = Signalling(gateway)
+    executor = Executor(Backends(routes), gateway.tools, gateway.billing.backends.route)
     config = uvicorn.Config(
         create_app(gateway, credentials, signalling),
         http="h11",
@@ -89,6 +91,8 @@ async def serve(
             signalling.purge_secrets(),
             gateway.tools.run(),
             gateway.courier.run(),
+            sweep(gateway.database, gateway.recordings),
+            *map(gateway.recordings.follow, gateway.followers.values()),
             credentials.note_uses(),
         ]
         following = [tasks.create_task(one) for one in chores]

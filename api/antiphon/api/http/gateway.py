@@ -4,6 +4,7 @@ import asyncio
 import re
 from contextlib import closing
 
+from antiphon.api.accounts.billing.service import Billing
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.follower import Follower
@@ -13,6 +14,10 @@ from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.outbox.courier import Courier
 from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt, too_many_connections
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
+from antiphon.api.records.recordings import Recordings
+from antiphon.api.records.shelves import open_shelf
+from antiphon.api.records.spool import Spool
+from antiphon.api.settings import data_dir
 from antiphon.api.store.database import Database
 from antiphon.api.store.sessions import find_session
 from antiphon.api.store.tables import SessionRow
@@ -39,7 +44,15 @@ class Gateway:
         self.roster, self.database = roster, database
         self.tools = Webhooks.from_environment(database)
         self.courier = Courier(database, roster.gateway_id)
+        self.billing = Billing(database, self.tools.sender)
+        self.billing.deliver_by(self.courier)
         self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
+        self.recordings = Recordings(
+            database, roster.gateway_id, self.followers, Spool(data_dir() / "spool"), open_shelf()
+        )
+
+    async def catch_up(self) -> None:
+        await asyncio.gather(*(follower.catch_up() for follower in self.followers.values()))
 
     async def reports(self) -> dict[Follower, control.Report]:
         """Of the media processes that answer."""
@@ -92,7 +105,7 @@ class Gateway:
     async def session(self, project_id: str, session_id: str) -> SessionRow:
         """The session as it is now, even one that started or closed an instant ago."""
         if _SESSION_ID.fullmatch(session_id):
-            await asyncio.gather(*(follower.catch_up() for follower in self.followers.values()))
+            await self.catch_up()
             if row := await asyncio.to_thread(find_session, self.database, project_id, session_id):
                 return row
         raise no_session(session_id)

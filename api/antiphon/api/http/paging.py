@@ -1,6 +1,6 @@
 """Lists, a page at a time, in OpenAI's shape."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from starlette.requests import Request
@@ -11,14 +11,22 @@ from antiphon.api.protocol.errors import ProtocolError, excerpt
 DEFAULT_PAGE, MAX_PAGE = 20, 100
 
 
-def paging(request: Request, *filters: str) -> tuple[int, str | None]:
-    query = request.query_params
-    for name, value in query.items():
-        if name not in ("limit", "after", *filters):
+def check_query(request: Request, *known: str, any_text: Collection[str] = ()) -> None:
+    for name, value in request.query_params.items():
+        if name in any_text:
+            continue
+        if name not in known:
             param = excerpt(name)
             raise ProtocolError("unknown_parameter", f"'{param}' is not a known parameter.", param)
         if not value.isprintable():
             raise ProtocolError("invalid_value", f"'{name}' holds a control character.", name)
+
+
+def paging(
+    request: Request, *filters: str, any_text: Collection[str] = ()
+) -> tuple[int, str | None]:
+    check_query(request, "limit", "after", *filters, any_text=any_text)
+    query = request.query_params
     limit = query.get("limit", str(DEFAULT_PAGE))
     if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= MAX_PAGE):
         raise ProtocolError("invalid_value", f"'limit' must be from 1 to {MAX_PAGE}.", "limit")

@@ -14,10 +14,12 @@ from starlette.routing import Route, WebSocketRoute
 from starlette.websockets import WebSocket
 
 from antiphon.api.console.pages import page_routes
+from antiphon.api.http.billing import billing_routes
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.organization import organization_routes
+from antiphon.api.http.records import Records
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
 from antiphon.api.http.tools import tool_routes
@@ -48,6 +50,7 @@ def _for_any_origin(path: str, endpoint: Callable[[Request], Awaitable[Response]
 
 def create_app(gateway: Gateway, credentials: Credentials, signalling: Signalling) -> Starlette:
     starts, started_at = Starts(gateway, credentials, signalling), int(time.time())
+    records = Records(gateway, credentials)
 
     async def live(request: Request) -> Response:
         return JSONResponse({"status": "live"})
@@ -67,18 +70,6 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             for model in gateway.roster.models
         ]
         return JSONResponse({"object": "list", "data": models})
-
-    async def retrieve(request: Request) -> Response:
-        caller = await credentials.key(request)
-        row = await gateway.session(caller.project_id, request.path_params["id"])
-        record = {
-            "status": "active" if row.closed_at is None else "closed",
-            "created_at": row.created_at,
-            "closed_at": row.closed_at,
-            "close_reason": row.close_reason,
-            "usage": {"seconds": row.usage_s},
-        }
-        return JSONResponse(row.settings | record)
 
     async def hang_up(request: Request) -> Response:
         await gateway.hang_up(await starts.own_session(request))
@@ -104,12 +95,14 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         _for_any_origin("/v1/live/tickets", starts.create_ticket),
         WebSocketRoute(SESSIONS, starts.connect),
         _for_any_origin(SESSIONS, starts.create_session),
-        Route(SESSION, retrieve),
+        Route(SESSIONS, records.sessions),
+        Route(SESSION, records.session, methods=["GET", "DELETE"]),
         _for_any_origin(f"{SESSION}/hangup", hang_up),
         _for_any_origin(f"{SESSION}/ice_restart", starts.restart_ice),
         WebSocketRoute(f"{SESSION}/attach", starts.attach),
-        Route(f"{SESSION}/content", unsupported("Recordings are not supported yet.")),
-        Route(f"{SESSION}/transcript", unsupported("Stored transcripts are not supported yet.")),
+        Route(f"{SESSION}/content", records.content),
+        Route(f"{SESSION}/transcript", records.transcript),
+        Route(f"{SESSION}/activity", records.activity),
         Route(f"{SESSION}/fork", fork, methods=["POST"]),
         WebSocketRoute(f"{SESSION}/fork", fork),
         *(
@@ -117,6 +110,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             for verb in ("accept", "reject", "refer")
         ),
         *organization_routes(gateway.database, credentials),
+        *billing_routes(gateway.billing, credentials),
         *tool_routes(gateway.tools, credentials),
         WebSocketRoute("/{path:path}", no_route),
         *page_routes(),

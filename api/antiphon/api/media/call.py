@@ -152,6 +152,8 @@ class Call:
         if not self._in_outbox and session.journal.entries:
             self._in_outbox = True
             self._outbox.add(session.journal)
+            if session.stream and session.stream.tape:
+                self._outbox.tapes.add(session.stream.tape)
         if self._on_begun and session.state is not State.OPENING:
             on_begun, self._on_begun = self._on_begun, None
             on_begun()

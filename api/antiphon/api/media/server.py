@@ -53,7 +53,9 @@ class MediaServer:
         """Closes every call, then gives clients and api a moment to hear of it."""
         board, deadline_s = self._board, time.monotonic() + CLOSE_TIMEOUT_S
         board.end_calls()
-        while (board.connections or board.outbox) and time.monotonic() < deadline_s:
+        while time.monotonic() < deadline_s and (
+            board.connections or board.outbox or board.outbox.tapes.open
+        ):
             await asyncio.sleep(0.01)
             board.end_calls()
 
@@ -107,6 +109,14 @@ class MediaServer:
             case control.Follow():
                 board.outbox.acknowledge(request.stored)
                 answer(control.Pages(board.outbox.pages()))
+            case control.DatabaseFull():
+                for one in board.calls.values():
+                    one.session.database_full()
+                answer(control.Done())
+            case control.Collect():
+                tapes = board.outbox.tapes
+                tapes.acknowledge(request.stored, request.discarded)
+                answer(control.Takes(tapes.takes(), list(tapes.open)))
             case control.HangUp():
                 if call := board.calls.get(request.session_id):
                     call.close("close_requested")

@@ -10,7 +10,9 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
-from antiphon.api.conversation.journal import Caller, Ended, Journal, Metered, Started
+from antiphon.api.conversation.journal import Caller, Ended, Journal, Metered, Spent, Started
+from antiphon.api.conversation.scribe import Scribe
+from antiphon.api.conversation.tape import Tape
 from antiphon.api.delegation import jobs
 from antiphon.api.delegation.delegator import Delegator
 from antiphon.api.delegation.desk import Desk, Outlets
@@ -64,6 +66,7 @@ class Session:
     # Known from the start request on.
     model: str
     _delegator: Delegator
+    _scribe: Scribe
 
     def __init__(
         self,
@@ -90,7 +93,7 @@ class Session:
         self._deadline_s = now_s + limits.START_TIMEOUT_S
         self._appends = Appends(self.journal)
         self._standby: Standby | None = None
-        self._begun_by_api = self._has_format = False
+        self._begun_by_api = self._has_format = self._told_of_full_disk = False
         self._start_event_id: str | None = None
         self._clip_event_id: str | None = None
         self._metered_frames = 0
@@ -133,12 +136,21 @@ class Session:
             raise error.about(event.event_id) from None
 
     def take_news(self, number: int, news: jobs.News) -> None:
-        self._delegator.desk.take_news(number, news)
+        if not isinstance(news, Spent):
+            self._delegator.desk.take_news(number, news)
+        elif self.state is State.RUNNING:
+            self.journal.add(news)
         self._advance()
 
     def report(self, error: ProtocolError) -> None:
         if self.state is not State.CLOSED:
             self.to_client.append(events.ErrorEvent(error=error.body()))
+
+    def database_full(self) -> None:
+        if self.stream and self.config.store is not False and not self._told_of_full_disk:
+            self._told_of_full_disk = True
+            message = "The database has no room. The session's records wait until it has."
+            self.report(ServerError("session_storage_failed", message))
 
     def open_request(self, offer: link.ModelOffer) -> link.Open:
         """What to ask of a worker that offers `model`. It raises for a voice that is lacking."""
@@ -172,7 +184,9 @@ class Session:
             return
         config, unix_s = self.config, now_s + self._unix_offset_s
         self.state, self.refusal = State.RUNNING, None
-        self.stream = Stream(config, self.journal, self.to_client.append, self._delegator.hear_word)
+        tape = Tape(self.id, self._recording_failed) if config.store else None
+        outlets = self.to_client.append, self._delegator.hear_word
+        self.stream = Stream(config, self.journal, self._scribe, tape, *outlets)
         self._ends_s = now_s + limits.MAX_SESSION_S
         self._expires_at = int(unix_s) + limits.MAX_SESSION_S
         if config.wake_policy:
@@ -268,6 +282,8 @@ class Session:
             self.refusal = error
         if self.state is State.RUNNING:
             self._delegator.close(broken=bool(error and error.code == "internal_error"))
+            if self.stream:
+                self.stream.close()
             self.journal.add(Ended(reason, self.usage_s, now_s + self._unix_offset_s))
             usage = events.Usage(seconds=self.usage_s)
             self.to_client.append(
@@ -283,6 +299,10 @@ class Session:
         if not self._has_format:
             fields["audio"] = self.config.audio.model_copy(update={"format": None})
         return SessionResource.model_construct(id=self.id, expires_at=self._expires_at, **fields)
+
+    def _recording_failed(self) -> None:
+        message = "The recording could not be stored. The session goes on without it."
+        self.report(ServerError("session_storage_failed", message))
 
     def _seeds(self) -> list[Seed]:
         return [Seed(item.role, item.content[0].text) for item in self.config.input or ()]
@@ -381,13 +401,17 @@ class Session:
                 if isinstance(event, commands.SaySpeech):
                     _refuse_during_fixture(stream, event.type)
                 self._delegator.obey(event)
+                if isinstance(event, commands.ResponseItemCreate):
+                    self._scribe.answered(event.item)
                 self._advance()
 
     def _start(self, config: SessionConfig, now_s: float) -> None:
         if self.state is not State.WAITING:
             raise ProtocolError("session_already_started", "session.start may be sent only once.")
         self.model = resolve_model(config.model, self._models)
-        outlets = Outlets(self.to_client.append, self._direct, self.to_api.append)
+        tell, opted_in = self.to_client.append, config.antiphon and config.antiphon.events
+        self._scribe = Scribe(self.journal, tell if opted_in else None)
+        outlets = Outlets(tell, self._direct, self.to_api.append, self._scribe.witness)
         project_id = self._caller.project_id
         desk = Desk(self.id, project_id, config, outlets, self._unix_offset_s, now_s)
         self._delegator = Delegator(desk)

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 
 from antiphon.api.conversation.captions import Captions
 from antiphon.api.conversation.journal import Journal
+from antiphon.api.conversation.scribe import Scribe
+from antiphon.api.conversation.tape import Tape
 from antiphon.api.media.codecs import Decoder
 from antiphon.api.media.input_buffer import InputBuffer
 from antiphon.api.media.levels import Gain
@@ -50,6 +52,8 @@ class Stream:
         self,
         config: SessionConfig,
         journal: Journal,
+        scribe: Scribe,
+        tape: Tape | None,
         emit: Callable[[ClientOutput], None],
         on_word: Callable[[Word, TranscriptDelta], None],
     ) -> None:
@@ -62,6 +66,7 @@ class Stream:
         self._overflow_reported_s = self._deaf_s = -math.inf
         self.pacer = Pacer()
         self._journal, self._emit, self._on_word = journal, emit, on_word
+        self._scribe, self.tape = scribe, tape
         self._gain = Gain(config.audio.output.gain_db)
         self._own_events = bool(config.antiphon and config.antiphon.events)
         self._captions = Captions()
@@ -101,6 +106,7 @@ class Stream:
     def tick(self, now_s: float, engine_awake: bool) -> bytes:
         """Advances one frame, and returns what the engine hears in it."""
         self.frames += 1
+        self._scribe.tick(self.frames * FRAME_MS)
         self._send(self.pacer.tick(now_s))
         if self.muted or self._clip:
             self._deaf_s = now_s
@@ -109,13 +115,10 @@ class Stream:
             while self.pacer.open_slots:
                 pcm = self._clip.popleft() if self._clip else b""
                 self._send(self.pacer.push(Frame(self.pacer.next_slot, pcm)))
-        if self.line is None:
-            return self._input.pop(now_s)
-        pcm = self.line.pop(now_s)
-        if self.reflect:
-            self.reflect(reflect_input(pcm or SILENCE))
-        # What was said while muted stays unheard, however long it was held up.
-        return b"" if now_s - max(0.0, self.line.delay_s) <= self._deaf_s else pcm
+        pcm = self._pop_input(now_s)
+        if self.tape:
+            self.tape.caller.append(pcm)
+        return pcm
 
     def take_output(self, frame: OutputFrame) -> None:
         if_sent: list[Word | ReplyTiming] = []
@@ -128,9 +131,25 @@ class Stream:
             pcm = b"" if frame.pcm == SILENCE else frame.pcm
             self._send(self.pacer.push(Frame(frame.index, pcm, if_sent)))
 
+    def close(self) -> None:
+        self._scribe.close(self.pacer.late_frames)
+        if self.tape:
+            self.tape.close()
+
+    def _pop_input(self, now_s: float) -> bytes:
+        if self.line is None:
+            return self._input.pop(now_s)
+        pcm = self.line.pop(now_s)
+        if self.reflect:
+            self.reflect(reflect_input(pcm or SILENCE))
+        # What was said while muted stays unheard, however long it was held up.
+        return b"" if now_s - max(0.0, self.line.delay_s) <= self._deaf_s else pcm
+
     def _send(self, due: list[tuple[int, Frame]]) -> None:
         for slot, frame in due:
             self._emit(pcm := self._gain(frame.pcm))
+            if self.tape:
+                self.tape.assistant.append(pcm)
             if self.reflect:
                 self.reflect(reflect_output(pcm or SILENCE, slot * FRAME_MS, (slot + 1) * FRAME_MS))
             delay_ms = (slot - frame.slot) * FRAME_MS
@@ -138,10 +157,13 @@ class Stream:
                 if isinstance(note, Word):
                     start_ms, end_ms = note.start_ms + delay_ms, note.end_ms + delay_ms
                     self._record(replace(note, start_ms=start_ms, end_ms=end_ms))
-                elif self._own_events:
+                    continue
+                self._scribe.replied(slot * FRAME_MS, note.stages_ms, self.pacer.late_frames)
+                if self._own_events:
                     self._emit(ReplyTimed(start_ms=slot * FRAME_MS, stages_ms=note.stages_ms))
 
     def _record(self, word: Word) -> None:
         self._journal.add(word)
+        self._scribe.hear(word)
         self._emit(delta := self._captions.delta(word))
         self._on_word(word, delta)

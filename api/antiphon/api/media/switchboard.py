@@ -51,6 +51,7 @@ class Switchboard:
     def tick(self, now_s: float) -> None:
         self.port.read(now_s)
         self.dispatch.tick(now_s)
+        self.outbox.tapes.keep_within_bound()
         frames: dict[Relay, list[InputFrame]] = {relay: [] for relay in self._relays}
         for session_id, call in list(self.calls.items()):
             if call.session.state is State.CLOSED:

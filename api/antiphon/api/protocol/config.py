@@ -3,10 +3,10 @@
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo
 
-from pydantic import AfterValidator, BaseModel, Field, field_validator, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from antiphon.api.protocol import limits
-from antiphon.api.protocol.base import JsonObject, Name, Strict, at_most, refuse, refuse_unbuilt
+from antiphon.api.protocol.base import JsonObject, Name, Strict, at_most, refuse
 from antiphon.api.protocol.decisions import Triggers
 from antiphon.api.protocol.delegation import (
     ClientDelegation,
@@ -69,11 +69,6 @@ class InitialItem(Strict):
         return self
 
 
-def _only_off(what: str) -> AfterValidator:
-    """For a feature that is not built: its setting passes only if it turns the feature off."""
-    return AfterValidator(lambda value: refuse_unbuilt(what) if value else value)
-
-
 type _ToolNames = Annotated[list[Name], Field(max_length=limits.MAX_SESSION_TOOLS, fail_fast=True)]
 
 
@@ -115,7 +110,7 @@ class SessionConfig(Strict):
     speech_eagerness: Literal["low", "medium", "high"] = "medium"
     delegation: Delegation = ClientDelegation(type="client")
     safety_identifier: Name | None = None
-    store: Annotated[bool, _only_off("a stored recording")] | None = None
+    store: bool | None = None
     triggers: Triggers | None = None
     client: ClientConfig | None = None
     wake_policy: WakePolicy | None = None

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 type RequestCode = Literal[
     "account_deactivated",
+    "billing_conflict",
     "billing_hard_limit_reached",
     "context_injection_incomplete",
     "context_limit_exceeded",
@@ -35,6 +36,7 @@ type RequestCode = Literal[
     "project_archived",
     "project_exists",
     "rate_limit_exceeded",
+    "session_active",
     "session_already_started",
     "session_closed",
     "session_expired",
@@ -64,6 +66,8 @@ type ServerCode = Literal[
     "server_at_capacity",
     "server_shutting_down",
     "server_unavailable",
+    "session_storage_failed",
+    "stripe_failed",
     "tool_loop_limit",
     "webhook_failed",
     "worker_lost",

@@ -56,6 +56,9 @@ PEER_TIMEOUT_S = 20
 CLOSE_TIMEOUT_S = 3
 MAX_SESSION_S = 2 * 60 * 60
 USAGE_INTERVAL_S = 5
+# A call is warned this long before a quota ends it, and never less than `GRACE_S` before.
+WARNING_S = 30
+GRACE_S = 2
 
 DEFAULT_SECRET_S = 600
 MAX_SECRET_S = 7_200

@@ -201,6 +201,33 @@ class ReplyTimed(ServerEvent):
     stages_ms: dict[str, int]
 
 
+class TranscriptMessage(BaseModel):
+    id: str
+    type: Literal["message", "acknowledgement"]
+    role: Literal["user", "assistant"]
+    text: str
+    start_ms: int
+    end_ms: int
+    interrupted: bool
+
+
+class Speculative(ServerEvent):
+    """Every message that is not final yet. It takes the place of the last such list."""
+
+    type: Literal["antiphon.transcript.speculative"] = "antiphon.transcript.speculative"
+    messages: list[TranscriptMessage]
+
+
+class MessageFinal(ServerEvent):
+    type: Literal["antiphon.transcript.final"] = "antiphon.transcript.final"
+    message: TranscriptMessage
+
+
+class AcknowledgementFinal(ServerEvent):
+    type: Literal["antiphon.transcript.acknowledgement"] = "antiphon.transcript.acknowledgement"
+    message: TranscriptMessage
+
+
 def encode_audio_delta(audio: bytes) -> bytes:
     """`session.output_audio.delta`, which is too frequent to build a model for."""
     return b'{"type":"session.output_audio.delta","delta":"%s"}' % pybase64.b64encode(audio)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import and_, or_, select
 from sqlalchemy.orm import Session
@@ -34,7 +35,7 @@ def store_pages(
             row = rows.get(page.session_id)
             if row is None:
                 if not isinstance(started := page.entries[0], Started):
-                    # Its row was deleted in mid-call.
+                    # The database was replaced in mid-call.
                     continue
                 db.add(row := _new_row(page.session_id, started, owner))
                 db.flush()
@@ -71,6 +72,12 @@ def find_session(database: Database, project_id: str, session_id: str) -> Sessio
     return row if row and row.project_id == project_id else None
 
 
+def bare(settings: dict[str, Any]) -> dict[str, Any]:
+    """All that is kept of them with `store: false`, or after deletion."""
+    names = "id", "model", "store", "expires_at"
+    return {name: settings[name] for name in names if name in settings}
+
+
 def _apply(
     db: Session, row: SessionRow, entries: Sequence[JournalEntry], bookkeepers: Sequence[Bookkeeper]
 ) -> None:
@@ -84,16 +91,18 @@ def _apply(
 
 
 def _new_row(session_id: str, started: Started, owner: Owner) -> SessionRow:
+    settings = started.settings
     return SessionRow(
         id=session_id,
         project_id=started.caller.project_id,
         key_id=started.caller.key_id,
         engine=started.setup.model,
-        settings=started.settings,
+        settings=bare(settings) if settings.get("store") is False else settings,
         gateway_id=owner.gateway_id,
         media_id=owner.media_id,
         media_boot_id=owner.boot_id,
         journal_end=0,
         usage_s=0,
         created_at=int(started.unix_s),
+        created_unix_ms=int(1000 * started.unix_s),
     )

@@ -4,13 +4,13 @@ import time
 from collections.abc import Mapping
 from typing import Any, cast
 
-from sqlalchemy import delete, select, tuple_, update
+from sqlalchemy import delete, exists, select, tuple_, update
 
 from antiphon.api.delegation.tools import limits, outcomes
 from antiphon.api.delegation.tools.interface import Fault, Outcome, ToolCall
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.api.store.database import Database
-from antiphon.api.store.tables import ToolCallRow, ToolRow
+from antiphon.api.store.tables import Project, SessionRow, ToolCallRow, ToolRow
 from antiphon.api.store.vault import Vault
 
 _OPEN = ToolCallRow.status.in_(("running", "accepted"))
@@ -29,7 +29,10 @@ class Records:
         self._database, self._vault = database, vault
 
     def begin(self, record_id: str, tool: ToolRow, call: ToolCall) -> ToolCallRow:
-        kept, now_ms = call.store is not False, unix_ms()
+        kept, now_ms = call.store, unix_ms()
+        if kept is None:
+            with self._database() as db:
+                kept = db.get_one(Project, call.project_id).keep_transcripts
         # Whatever the model wrote must be storable: no NUL, and no half of a surrogate pair.
         arguments = call.arguments.replace("\0", "?").encode(errors="replace")
         row = ToolCallRow(
@@ -104,7 +107,12 @@ class Records:
             )
         finished_ms = ToolCallRow.finished_unix_ms
         with self._database.begin() as db:
-            db.execute(delete(ToolCallRow).where(finished_ms < now_ms - limits.RETENTION_S * 1000))
+            # The others go with their sessions, when their projects say.
+            stray = ~exists().where(
+                SessionRow.id == ToolCallRow.session_id, SessionRow.deleted_at.is_(None)
+            )
+            old = finished_ms < now_ms - limits.RETENTION_S * 1000
+            db.execute(delete(ToolCallRow).where(old, stray))
             db.execute(
                 update(ToolCallRow)
                 .where(~ToolCallRow.kept, ToolCallRow.output.is_not(None))
