@@ -69,7 +69,7 @@ async def measure(bench: Bench) -> Record:
     except ImportError:
         return {"error": "it needs the package pesq"}
     turns = [turn.replace(" | ", " ") for turn in bench.material.cases.turns]
-    clips = [speak(*line) for line in cast(turns, list(catalog.VOICES), bench.count(6))]
+    clips = [speak(*line) for line in cast(turns, list(catalog.voices()), bench.count(6))]
     originals = [np.pad(clip.samples, RATE_HZ // 5) for clip in clips]
 
     def score(settings: Settings, loss: float, loss_percent: int) -> Record:

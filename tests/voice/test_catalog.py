@@ -12,7 +12,7 @@ from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.engine import StartError
 from tests.server import PROGRAM, server_env
 
-SOURCE = catalog.VOICES["john"][0]
+SOURCE = catalog.voices()["john"][0]
 
 
 @pytest.fixture
@@ -47,6 +47,18 @@ def test_prepared_models_need_no_network(prepared, tmp_path, dead_hub):
     command = [sys.executable, "-m", "antiphon.inference", "prepare"]
     env = os.environ | dead_hub | {"HF_HOME": str(tmp_path)}
     assert subprocess.check_output(command, env=env, stderr=subprocess.STDOUT) == b""
+
+
+def test_voices_are_chosen_by_their_piper_names(monkeypatch):
+    monkeypatch.setenv(
+        "ANTIPHON_VOICES", " en_GB-cori-high: feminine, en_US-john-medium:masculine,"
+    )
+    (cori, register), john = catalog.voices().values()
+    assert (cori.file, register) == ("en/en_GB/cori/high/en_GB-cori-high.onnx", "feminine")
+    assert john == (SOURCE, "masculine")
+    monkeypatch.setenv("ANTIPHON_VOICES", "cori")
+    with pytest.raises(StartError, match="ANTIPHON_VOICES must list"):
+        catalog.voices()
 
 
 def test_a_model_loads_from_a_folder(own_folder):

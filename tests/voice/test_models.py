@@ -1,6 +1,7 @@
 """The shortcuts in the model runners must not change their results."""
 
 import itertools
+import json
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from antiphon.inference.composed.models.language import LanguageModel
 from antiphon.inference.composed.models.runtime import finish, ort
 from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.models.whisper import Whisper
+from antiphon.inference.composed.models.whisper_encoder import mel_filters
 from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import speakable
 from antiphon.inference.composed.speech import Speech
@@ -44,6 +46,12 @@ def test_a_short_window_neither_loops_nor_invents(transcribe, text):
     assert word_errors(text, text_of(transcribe(speak(text, "kristin").samples)))[0] == 0
 
 
+def test_our_mel_filters_are_the_published_ones(prepared):
+    folder = catalog.RECOGNISER.converted
+    published = json.loads((folder / "preprocessor_config.json").read_bytes())["mel_filters"]
+    np.testing.assert_allclose(mel_filters(folder), published, atol=1e-7)
+
+
 def test_a_guess_changes_no_transcript(transcribe):
     samples = speak("The train to London leaves early in the morning.").samples
     tokens = transcribe(samples).tokens
@@ -72,7 +80,7 @@ def test_a_users_text_cannot_end_its_message(model):
     assert model.end not in tokens and model.decode(tokens) == text
 
 
-@pytest.mark.parametrize("name", catalog.VOICES)
+@pytest.mark.parametrize("name", catalog.voices())
 def test_speech_made_word_by_word_is_understood_and_timed(transcribe, name):
     text = (
         "The **total** is $25, and the train leaves on the 3rd of May. "
@@ -80,7 +88,7 @@ def test_speech_made_word_by_word_is_understood_and_timed(transcribe, name):
     )
     ort.set_seed(0)
     playout = Playout()
-    speech = Speech(Voice(catalog.VOICES[name][0].converted), playout)
+    speech = Speech(Voice(catalog.voices()[name][0].converted), playout)
     for end in range(len(text) + 1):
         words = speakable(text[:end], final=(final := end == len(text)))
         while speech.has_piece(words, final, hurry=True):

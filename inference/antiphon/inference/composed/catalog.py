@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,10 @@ from antiphon.inference.delegation import examples
 from antiphon.inference.engine import StartError
 
 FOLDER_VARIABLE = "ANTIPHON_MODEL_DIR"
+LANGUAGE_MODEL_VARIABLE, URL_VARIABLE = "ANTIPHON_LANGUAGE_MODEL", "ANTIPHON_LANGUAGE_MODEL_URL"
+VOICES_VARIABLE = "ANTIPHON_VOICES"
+_DEFAULT_VOICES = "en_US-ljspeech-medium:feminine,en_US-john-medium:masculine"
+_VOICE = re.compile(r"((en_[A-Z]{2})-(\w+)-(\w+)) *: *(feminine|masculine)")
 # Raise this when a converter's output changes.
 _FORMAT = 1
 
@@ -40,7 +45,7 @@ class Source:
     @property
     def converted(self) -> Path:
         fitted_to = [examples.fingerprint()] if self.kind == "bert" else []
-        origin = repr((_FORMAT, self.local, *fitted_to)).encode()
+        origin = repr((_FORMAT, self.repository, self.local, *fitted_to)).encode()
         name = f"{self.name.rpartition('/')[2]}-{hashlib.sha256(origin).hexdigest()[:12]}"
         return cache_folder() / name
 
@@ -49,25 +54,33 @@ def cache_folder() -> Path:
     return platformdirs.user_cache_path("antiphon") / "models"
 
 
-def _piper(name: str) -> Source:
-    file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
-    return Source("piper", "rhasspy/piper-voices", file)
+def _setting(variable: str, default: str = "") -> str:
+    return os.environ.get(variable, "").strip() or default
 
 
-RECOGNISER = Source("whisper", "openai/whisper-base")
-LANGUAGE_MODEL = Source("llama", "HuggingFaceTB/SmolLM2-360M-Instruct")
+DEFAULT_LANGUAGE_MODEL = Source("llama", "HuggingFaceTB/SmolLM2-360M-Instruct")
+LANGUAGE_MODEL = Source("llama", _setting(LANGUAGE_MODEL_VARIABLE, DEFAULT_LANGUAGE_MODEL.name))
+LANGUAGE_MODEL_URL = _setting(URL_VARIABLE)
+RECOGNISER = Source("whisper", _setting("ANTIPHON_RECOGNISER", "openai/whisper-base"))
 JUDGE = Source("bert", "sentence-transformers/all-MiniLM-L12-v2")
-# The default comes first.
-VOICES: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {
-    "ljspeech": (_piper("ljspeech"), "feminine"),
-    "john": (_piper("john"), "masculine"),
-}
-SOURCES = RECOGNISER, LANGUAGE_MODEL, JUDGE, *(source for source, _ in VOICES.values())
 
 
-def prepare(report: Callable[[str], None], sources: Sequence[Source] = SOURCES) -> None:
+def voices() -> dict[str, tuple[Source, Literal["feminine", "masculine"]]]:
+    """The default comes first."""
+    chosen: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {}
+    for item in _setting(VOICES_VARIABLE, _DEFAULT_VOICES).strip(",").split(","):
+        if not (match := _VOICE.fullmatch(item.strip())):
+            raise StartError(f"{VOICES_VARIABLE} must list Piper voices as in {_DEFAULT_VOICES}.")
+        key, locale, name, quality, register = match.groups()
+        source = Source("piper", "rhasspy/piper-voices", f"en/{locale}/{name}/{quality}/{key}.onnx")
+        chosen[name] = source, "feminine" if register == "feminine" else "masculine"
+    return chosen
+
+
+def prepare(report: Callable[[str], None], sources: Sequence[Source] = ()) -> None:
     """Fetches and converts whatever is missing. With everything cached it touches no network."""
-    for source in sources:
+    written = [] if LANGUAGE_MODEL_URL else [LANGUAGE_MODEL]
+    for source in sources or [RECOGNISER, *written, JUDGE, *(s for s, _ in voices().values())]:
         if not source.converted.exists():
             report(f"Preparing {source.name}. This is done once.")
             _convert(source)

@@ -77,9 +77,9 @@ class Ending:
     text: str
 
     @classmethod
-    def by_punctuation(cls, text: str) -> Ending:
-        """A cautious reading, for when the language model has none."""
-        return cls(_UNFINISHED, 0, text)
+    def by_punctuation(cls, text: str, trusted: bool = False) -> Ending:
+        """For when the language model has no reading. Unless `trusted`, it is a cautious one."""
+        return cls(_FINISHED if trusted else _UNFINISHED, 0, text)
 
 
 def patience_ms(ending: Ending) -> int:

@@ -3,12 +3,16 @@
 import os
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import Future
 
 import numpy as np
 
 from antiphon.inference.composed import catalog
+from antiphon.inference.composed.author import Author, LocalAuthor
 from antiphon.inference.composed.compute import Compute
+from antiphon.inference.composed.dialogue import Prompt
+from antiphon.inference.composed.models.chat import Chat
 from antiphon.inference.composed.models.language import LanguageModel
 from antiphon.inference.composed.models.runtime import Floats, Steps
 from antiphon.inference.composed.models.sentences import load_judge
@@ -38,16 +42,17 @@ class Parts:
             folder = catalog.fetch(catalog.RECOGNISER)
             self.recognition = network = GpuNetwork(folder, device)
             self.whisper = Whisper(folder, network)
-        self.model = LanguageModel(catalog.LANGUAGE_MODEL.converted)
+        self.chat, self.new_author = _load_author()
         self.judge = load_judge(catalog.JUDGE.converted)
-        self._voices = {name: Voice(s.converted) for name, (s, _) in catalog.VOICES.items()}
-        self.registers = {name: register for name, (_, register) in catalog.VOICES.items()}
+        voices = catalog.voices()
+        self._voices = {name: Voice(source.converted) for name, (source, _) in voices.items()}
+        self.registers = {name: register for name, (_, register) in voices.items()}
         self.samples = {name: say(v, _SAMPLE) for name, v in self._voices.items() if with_samples}
         # A first run allocates its buffers, which the first caller should not wait for.
         silence = np.zeros(4 * SAMPLE_RATE_HZ, np.float32)
         _run(self.recognition, self.whisper.transcribe(self.whisper.new_state(), silence, []))
-        prompt = self.model.message("user", "Hello there.")
-        _run(self.compute, self.model.prefill(self.model.new_state(), prompt, [len(prompt) - 1]))
+        prompt = Prompt(self.chat.message("user", "Hello there."), range(0))
+        _run(self.compute, self.new_author().draft(prompt).read())
 
     @classmethod
     def start(cls, device: Device, with_samples: bool) -> Parts:
@@ -79,6 +84,18 @@ class Parts:
     def wake(self) -> None:
         self.compute.wake()
         self.recognition.wake()
+
+
+def _load_author() -> tuple[Chat, Callable[[], Author]]:
+    if not catalog.LANGUAGE_MODEL_URL:
+        model = LanguageModel(catalog.LANGUAGE_MODEL.converted)
+        return model, lambda: LocalAuthor(model)
+    # Imported late, so that other workers load no HTTP client.
+    from antiphon.inference.composed.remote_author import RemoteAuthor
+
+    chat = Chat(catalog.fetch(catalog.DEFAULT_LANGUAGE_MODEL, ["tokenizer.json"]))
+    author = RemoteAuthor(catalog.LANGUAGE_MODEL_URL, catalog.LANGUAGE_MODEL.repository, chat)
+    return chat, lambda: author
 
 
 def _run(compute: Compute, steps: Steps[object]) -> None:

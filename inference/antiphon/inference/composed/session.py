@@ -7,7 +7,6 @@ from antiphon.inference.composed.compute import Job
 from antiphon.inference.composed.dialogue import Dialogue, TooLong
 from antiphon.inference.composed.floor import Floor, Move
 from antiphon.inference.composed.listener import Listener
-from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.recital import Recital, Recitals
 from antiphon.inference.composed.reply import Reply
@@ -30,16 +29,15 @@ class ComposedSession:
         self, parts: Parts, setup: Setup, entries: Sequence[Entry], brief: str | None = None
     ) -> None:
         """`brief` is what the voice has of the instructions, if another model is the voice."""
-        model, voice, compute = parts.model, parts.voice(setup.voice), parts.compute
+        voice, compute = parts.voice(setup.voice), parts.compute
         try:
-            self._dialogue = Dialogue(model, setup.instructions, entries)
+            self._dialogue = Dialogue(parts.chat, setup.instructions, entries)
         except TooLong as error:
             raise SetupError("instructions", str(error)) from error
-        self._model, self._voice, self._compute = model, voice, compute
+        self._author, self._voice, self._compute = parts.new_author(), voice, compute
         brief = brief or self._dialogue.brief
         self._desk = Desk(parts.judge, compute.submit, setup.instructions, entries, brief)
         self._recitals = Recitals(voice, compute)
-        self._state = model.new_state()
         self._listener = Listener(parts.whisper, parts.recognition)
         self._floor = Floor(setup.eagerness)
         self._hushed = False
@@ -54,7 +52,7 @@ class ComposedSession:
         self._reply: Reply | None = None
         self._drafted_for: str | None = None
         self._waited_ms = dict.fromkeys(_STAGES, 0)
-        self._prefill: Job[list[Floats]] | None = None
+        self._prefill: Job[object] | None = None
         self._prefilled_from: tuple[int, str] | None = None
 
     def add_context(self, number: int, context: Context) -> None:
@@ -121,8 +119,8 @@ class ComposedSession:
             if question != self._drafted_for:
                 self._drop_reply()
                 self._stop_prefill()
-                prompt = dialogue.prompt(heard)
-                self._reply = Reply(self._model, self._state, self._voice, self._compute, prompt)
+                draft = self._author.draft(dialogue.prompt(heard))
+                self._reply = Reply(draft, self._voice, self._compute)
                 self._drafted_for = question
             if self._reply and self._decision:
                 self._reply.shelved = self._decision.move != "answer"
@@ -130,7 +128,7 @@ class ComposedSession:
             self._drop_reply()
             if (basis := (dialogue.revision, heard)) != self._prefilled_from:
                 self._stop_prefill()
-                steps = self._model.prefill(self._state, dialogue.opening(heard).tokens)
+                steps = self._author.read_ahead(dialogue.opening(heard).tokens)
                 self._prefill = self._compute.submit(steps, lambda: _PREFILL_SLACK_MS)
                 self._prefilled_from = basis
 

@@ -15,6 +15,8 @@ def convert(source: Path, target: Path) -> None:
     config = json.loads((source / "config.json").read_bytes())
     if config["model_type"] != "llama" or config.get("rope_scaling"):
         raise ValueError("it is not a Llama model with plain rotary positions")
+    if "<|im_start|>" not in (source / "tokenizer.json").read_text():
+        raise ValueError("its chat format is not ChatML")
     weights, graph = Checkpoint(source), Graph()
     width, heads = config["hidden_size"], config["num_attention_heads"]
 

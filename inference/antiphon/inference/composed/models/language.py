@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
+from antiphon.inference.composed.models.chat import Chat
 from antiphon.inference.composed.models.decoder import (
     DecoderState,
     continuation,
@@ -22,10 +22,10 @@ _GUESSED_TOKENS = 3
 _REPEAT_PENALTY, _LONGEST_REPEAT = 1.2, 16
 
 
-class LanguageModel:
+class LanguageModel(Chat):
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_bytes())
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
+        super().__init__(folder)
         self._graph = load_graph(folder / "decoder.onnx")
         self._embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
         self.context_tokens: int = config["max_position_embeddings"]
@@ -35,27 +35,10 @@ class LanguageModel:
             self.context_tokens,
             config["hidden_size"] // config["num_attention_heads"],
         )
-        self._start, self.end = self._tokenizer.encode("<|im_start|><|im_end|>").ids
         self._stops = set(self._tokenizer.added_tokens)
-        self.footer = [self.end, *self.encode("\n")]
 
     def new_state(self) -> DecoderState:
         return DecoderState(self._graph, *self._shape)
-
-    def encode(self, text: str) -> list[int]:
-        """Text stays text: a `<|im_end|>` in it does not end a message."""
-        return self._tokenizer.encode(
-            text, add_special_tokens=False, encode_special_tokens=True
-        ).ids
-
-    def decode(self, tokens: Sequence[int]) -> str:
-        return self._tokenizer.decode(tokens)
-
-    def header(self, role: str) -> list[int]:
-        return [self._start, *self.encode(f"{role}\n")]
-
-    def message(self, role: str, text: str) -> list[int]:
-        return self.header(role) + self.encode(text) + self.footer
 
     def prefill(
         self, state: DecoderState, prompt: Sequence[int], scored: Sequence[int] = ()

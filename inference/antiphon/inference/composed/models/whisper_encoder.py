@@ -26,10 +26,20 @@ def _time_axis(name: str) -> int:
     return _TIME_AXIS[name.rstrip("0123456789")]
 
 
+def mel_filters(folder: Path) -> Floats:
+    """Slaney's filters, [bands, bins]. Only Whisper's older repositories list them."""
+    bands = json.loads((folder / "config.json").read_bytes())["num_mel_bins"]
+    # The scale is linear up to 1 kHz, which is 15 mels, and logarithmic from there.
+    mels = np.linspace(0, 15 + 27 * np.log(SAMPLE_RATE_HZ / 2000) / np.log(6.4), bands + 2)
+    edges_hz = np.where(mels < 15, mels * 200 / 3, 1000 * 6.4 ** ((mels - 15) / 27))
+    bins_hz = np.fft.rfftfreq(_WINDOW, 1 / SAMPLE_RATE_HZ)
+    triples = np.lib.stride_tricks.sliding_window_view(edges_hz, 3)
+    return np.array([np.interp(bins_hz, hz, [0, 2 / np.ptp(hz), 0]) for hz in triples], np.float32)
+
+
 class _Graph:
     def __init__(self, folder: Path) -> None:
-        features = json.loads((folder / "preprocessor_config.json").read_bytes())
-        self._filters = np.array(features["mel_filters"], np.float32)
+        self._filters = mel_filters(folder)
         self._window = np.hanning(_WINDOW + 1)[:-1].astype(np.float32)
         self._session = load_graph(folder / "encoder.onnx")
         self.outputs: list[str] = [output.name for output in self._session.get_outputs()]

@@ -1,15 +1,14 @@
 """Whisper's network on a GPU, where each run serves every session that is waiting for one."""
 
-import json
 from collections.abc import Hashable
 from pathlib import Path
 
-import numpy as np
 import torch
 from safetensors.torch import load_file
 
 from antiphon.inference.composed.compute import Compute
 from antiphon.inference.composed.models.runtime import Floats, Steps
+from antiphon.inference.composed.models.whisper_encoder import mel_filters
 from antiphon.inference.composed.models.whisper_network import OPENINGS, Layout, Reader, Scores
 from antiphon.inference.gpu.whisper import Answer, BatchedWhisper, Facts, Question
 
@@ -21,11 +20,10 @@ class GpuNetwork(Compute):
         """`folder` holds the model as it was published."""
         super().__init__()
         self.layout = layout = Layout(folder)
-        features = json.loads((folder / "preprocessor_config.json").read_bytes())
         facts = Facts(
             layout.config["decoder_attention_heads"],
             layout.alignment_heads,
-            np.array(features["mel_filters"], np.float32),
+            mel_filters(folder),
             layout.banned,
             len(layout.prompt),
             layout.no_speech,
