@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from antiphon.api.store import account_tables, record_tables  # noqa: F401
+from antiphon.api.store import account_tables, billing_tables, record_tables  # noqa: F401
 from antiphon.api.store.tables import Base
 
 context.configure(
