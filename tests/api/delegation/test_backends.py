@@ -47,8 +47,11 @@ class Api:
 
     def __init__(self, *backends, tools=(), mapped=None):
         default = Route(tuple(one.url for one in backends), fake.KEY)
-        self._executor = Executor(Backends(Routes(default, mapped or {}, 0.3)), self)
+        self._executor = Executor(Backends(Routes(default, mapped or {}, 0.3)), self, self.own)
         self._tools, self.called = tools, []
+
+    async def own(self, project_id):
+        return None
 
     async def registered(self, project_id):
         return list(self._tools)
@@ -61,7 +64,7 @@ class Api:
         order = jobs.Order(session_id, 1, "proj_1", job, start_by_s)
         await self._executor.carry_out(order, news.append)
         assert [jobs.is_last(one) for one in news] == [False] * (len(news) - 1) + [True]
-        return news
+        return [one for one in news if not isinstance(one, jobs.Spent)]
 
     async def ask(self, session_id="live_1", acts=False, **request):
         """Returns the failure, if any."""

@@ -3,7 +3,18 @@
 import argparse
 import sys
 
-from antiphon.api.cli import audit, bench, doctor, keys, playground, projects, serve, status, talk
+from antiphon.api.cli import (
+    audit,
+    bench,
+    billing,
+    doctor,
+    keys,
+    playground,
+    projects,
+    serve,
+    status,
+    talk,
+)
 from antiphon.api.cli.errors import CommandError
 
 _COMMANDS = {
@@ -11,6 +22,7 @@ _COMMANDS = {
     "status": (status, "list the running server's processes"),
     "projects": (projects, "manage projects, their settings and quotas"),
     "keys": (keys, "create, list, change, rotate and revoke API keys"),
+    "billing": (billing, "manage plans and payments, and show usage"),
     "audit": (audit, "list the latest changes to projects and keys"),
     "playground": (playground, "print a link that opens the playground, signed in"),
     "talk": (talk, "hold a conversation from the terminal"),

@@ -5,6 +5,7 @@ A job holds all that it needs, and api keeps nothing between jobs, so it can res
 
 from typing import Any
 
+from antiphon.api.conversation.journal import Spent
 from antiphon.api.protocol.errors import ServerCode
 from antiphon.inference.link.entries import Record
 
@@ -92,13 +93,14 @@ class Failure(Record, frozen=True):
 
 API_LOST = Failure("server_unavailable", "The api process stopped answering.")
 
-type News = Offered | Streamed | Warmed | Decided | Returned | Failure
+# `Spent` is for the journal, and comes before the ending of each request that a job makes.
+type News = Offered | Spent | Streamed | Warmed | Decided | Returned | Failure
 
 
 def is_last(news: News) -> bool:
     if isinstance(news, Streamed):
         return news.event["type"] in ENDINGS
-    return not isinstance(news, Offered)
+    return not isinstance(news, Offered | Spent)
 
 
 # What crosses the link.

@@ -9,10 +9,15 @@ from antiphon.api.protocol.parsing import parse_body
 
 
 async def read_body[M: BaseModel](request: Request, model: type[M], *, optional: bool = False) -> M:
+    body = await read_bytes(request, limits.MAX_COMMAND_BYTES)
+    return parse_body(b"{}" if optional and not body else body, model)
+
+
+async def read_bytes(request: Request, most: int) -> bytes:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > limits.MAX_COMMAND_BYTES:
-            message = f"The request's body is over the limit of {limits.MAX_COMMAND_BYTES} bytes."
+        if len(body) > most:
+            message = f"The request's body is over the limit of {most} bytes."
             raise ProtocolError("message_too_large", message)
-    return parse_body(b"{}" if optional and not body else bytes(body), model)
+    return bytes(body)

@@ -3,13 +3,12 @@
 import asyncio
 from typing import Any
 
-import httpx2
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from antiphon.api.delegation.tools import outcomes, requests
-from antiphon.api.delegation.tools.addresses import ALLOW_VARIABLE, Reach, literal
+from antiphon.api.delegation.tools.addresses import check_address
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.http.bodies import read_body
 from antiphon.api.http.credentials import Credentials, scope_for
@@ -20,14 +19,6 @@ from antiphon.api.store.tables import ToolCallRow, ToolRow
 _TOOL_FIELDS = (*requests.CreateTool.model_fields, "previous_secret_expires_at", "updated_at")
 _CALL_FIELDS = ("session_id", "delegation_id", "tool_id", "name", "status", "attempts")
 _CALL_FILTERS = ("session_id", "tool_id", "status")
-
-
-def check_address(url: str | None, reach: Reach) -> None:
-    # A name is checked at each call instead, since what it resolves to can change.
-    address = url and literal(httpx2.URL(url).host)
-    if address and address not in reach:
-        message = f"'url' is not a public address, and {ALLOW_VARIABLE} does not list it."
-        raise ProtocolError("invalid_value", message, "url")
 
 
 def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:

@@ -17,6 +17,8 @@ from pydantic_core import from_json
 
 from antiphon.api.delegation.backend.routes import MODELS_VARIABLE, URL_VARIABLE, Route, Routes
 from antiphon.api.delegation.jobs import ENDINGS, Failure
+from antiphon.api.delegation.tools.addresses import ALLOW_VARIABLE
+from antiphon.api.delegation.tools.sender import Broken, NotAllowed, NotSent
 from antiphon.api.protocol.errors import ServerCode, excerpt
 
 log = logging.getLogger(__name__)
@@ -62,13 +64,12 @@ class Backends:
         self._failed_s: dict[str, float] = {}
 
     async def stream(
-        self, session_id: str, request: dict[str, Any], acts: bool = False
+        self, session_id: str, route: Route, request: dict[str, Any], acts: bool = False
     ) -> AsyncGenerator[Event]:
         """Yields events up to one of the `ENDINGS`, or raises `BackendError`.
 
         A request that `acts` goes to a second replica only if it never reached the first.
         """
-        route = self.routes.find(request["model"])
         if not route.replicas:
             message = (
                 f"No backend serves the model '{excerpt(request['model'])}'. "
@@ -89,7 +90,7 @@ class Backends:
                 code = error.failure.code
                 host = urlsplit(replica).netloc.rpartition("@")[2]
                 log.warning("The backend at %s failed session %s: %s", host, session_id, code)
-                if code != "backend_rejected":
+                if code != "backend_rejected" and not route.sender:
                     self._failed_s[replica] = time.monotonic()
                     self._affinity.pop((session_id, route.replicas), None)
                 if not error.elsewhere or replica == replicas[-1]:
@@ -149,9 +150,15 @@ class Backends:
         except httpx2.ConnectError, httpx2.ConnectTimeout:
             reason = f"The backend cannot be reached. Check {URL_VARIABLE} on the server."
             raise BackendError("backend_unavailable", reason, elsewhere=True) from None
+        except NotAllowed:
+            reason = f"The project's backend has no public address, nor one in {ALLOW_VARIABLE}."
+            raise BackendError("backend_unavailable", reason) from None
+        except NotSent as error:
+            reason = f"The project's backend cannot be reached: {error}."
+            raise BackendError("backend_unavailable", reason) from None
         except httpx2.SSEError:
             raise BackendError("backend_failed", "The backend sent no event stream.") from None
-        except httpx2.HTTPError:
+        except httpx2.HTTPError, Broken:
             reason = "The connection to the backend was lost."
             raise BackendError("backend_failed", reason, not (count or acts)) from None
 
@@ -159,22 +166,30 @@ class Backends:
         headers = {"Content-Type": "application/json", "Accept": "text/event-stream"}
         if route.key:
             headers["Authorization"] = f"Bearer {route.key}"
-        request = self._http.build_request(
-            "POST", f"{replica}/responses", headers=headers, content=body
-        )
-        try:
-            response = await self._http.send(request, stream=True)
-        except httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError:
-            # The backend may have closed an idle connection just as it was taken up again.
-            if acts:
-                raise
-            response = await self._http.send(request, stream=True)
+        if route.sender:
+            response = await route.sender.open(f"{replica}/responses", headers, body)
+            # None was asked for, and a compressed reply could expand without bound.
+            response.headers.pop("Content-Encoding", None)
+        else:
+            response = await self._send(f"{replica}/responses", headers, body, acts)
         if response.is_success:
             return response
         async with aclosing(response):
             raise _refusal(
                 response.status_code, await anext(response.aiter_bytes(4_096), b""), acts
             )
+
+    async def _send(
+        self, url: str, headers: dict[str, str], body: bytes, acts: bool
+    ) -> httpx2.Response:
+        request = self._http.build_request("POST", url, headers=headers, content=body)
+        try:
+            return await self._http.send(request, stream=True)
+        except httpx2.RemoteProtocolError, httpx2.ReadError, httpx2.WriteError:
+            # The backend may have closed an idle connection just as it was taken up again.
+            if acts:
+                raise
+            return await self._http.send(request, stream=True)
 
 
 async def _drain(source: Any) -> None:

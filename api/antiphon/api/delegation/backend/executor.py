@@ -5,7 +5,7 @@ import io
 import logging
 import time
 import wave
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
 
@@ -16,6 +16,8 @@ from antiphon.api.delegation import jobs
 from antiphon.api.delegation.backend.client import BackendError, Backends
 from antiphon.api.delegation.backend.events import Normaliser
 from antiphon.api.delegation.backend.judge import Judge
+from antiphon.api.delegation.backend.lane import Lane
+from antiphon.api.delegation.backend.routes import Route
 from antiphon.api.delegation.tools.interface import Tool, ToolCall, Tools
 from antiphon.inference.link.audio import SAMPLE_RATE_HZ
 
@@ -29,11 +31,14 @@ LONG_PROMPT_CHARS = 4_000
 _BURST_EVENTS, _BURST_GAP_S = 64, 0.02
 
 type Tell = Callable[[jobs.News], None]
+# From a project's ID to the backend that it has brought, if any.
+type FindOwn = Callable[[str], Awaitable[Route | None]]
 
 
 class Executor:
-    def __init__(self, backends: Backends, tools: Tools) -> None:
-        self._backends, self._tools, self._judge = backends, tools, Judge(backends)
+    def __init__(self, backends: Backends, tools: Tools, find_own: FindOwn) -> None:
+        self._backends, self._tools, self._judge = backends, tools, Judge()
+        self._find_own = find_own
         self._warming: dict[str, asyncio.Event] = {}
 
     async def carry_out(self, order: jobs.Order, tell: Tell) -> None:
@@ -45,20 +50,24 @@ class Executor:
             elif isinstance(job := order.job, jobs.Respond):
                 await self._respond(order, job, tell)
             elif isinstance(job, jobs.Decide):
-                tell(jobs.Decided(await self._judge.decide(order.session_id, job)))
+                tell(jobs.Decided(await self._judge.decide(await self._lane(order, tell), job)))
             else:
                 outcome = await self._tools.call(_tool_call(order, job))
                 tell(jobs.Returned(outcome.output, outcome.fault))
         except BackendError as error:
             tell(error.failure)
         except SQLAlchemyError:
-            tell(jobs.Failure("server_unavailable", "The database failed, so no tools are known."))
+            tell(jobs.Failure("server_unavailable", "The server's database failed."))
         except Exception as error:
             # The message might quote what was said.
             log.error("A job of session %s failed: %s", order.session_id, type(error).__name__)
             tell(jobs.Failure("internal_error", "The server failed on this delegation."))
 
+    async def _lane(self, order: jobs.Order, tell: Tell) -> Lane:
+        return Lane(self._backends, await self._find_own(order.project_id), order.session_id, tell)
+
     async def _respond(self, order: jobs.Order, job: jobs.Respond, tell: Tell) -> None:
+        lane = await self._lane(order, tell)
         registered = await self._tools.registered(order.project_id)
         tools = [one for one in registered if job.webhooks is None or one.name in job.webhooks]
         tell(
@@ -66,20 +75,21 @@ class Executor:
         )
         request = _request(order.session_id, job, tools)
         if job.response_id is None:
-            await self._warm(order.session_id, request, job.acts)
+            await self._warm(lane, request, job.acts)
             tell(jobs.Warmed())
             return
         if warming := self._warming.get(order.session_id):
             await warming.wait()
         normalise = Normaliser(job.response_id, request)
-        async with aclosing(self._backends.stream(order.session_id, request, job.acts)) as events:
+        async with aclosing(lane.stream(request, job.acts)) as events:
             async for given in events:
                 for event in normalise(given):
                     tell(jobs.Streamed(event))
                     if (event["sequence_number"] + 1) % _BURST_EVENTS == 0:
                         await asyncio.sleep(_BURST_GAP_S)
 
-    async def _warm(self, session_id: str, request: dict[str, Any], acts: bool) -> None:
+    async def _warm(self, lane: Lane, request: dict[str, Any], acts: bool) -> None:
+        session_id = lane.session_id
         request |= {"max_output_tokens": WARMING_TOKENS}
         # Only where it must be, since vLLM then leaves the tools out of the prompt.
         if acts:
@@ -88,7 +98,7 @@ class Executor:
         if len(request["instructions"]) + len(str(request.get("tools"))) >= LONG_PROMPT_CHARS:
             self._warming[session_id] = done
         try:
-            async with aclosing(self._backends.stream(session_id, request)) as events:
+            async with aclosing(lane.stream(request, kind="warmup")) as events:
                 async for _ in events:
                     pass
         finally:

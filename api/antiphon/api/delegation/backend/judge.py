@@ -7,8 +7,9 @@ import json
 from contextlib import aclosing, suppress
 from typing import Any
 
-from antiphon.api.delegation.backend.client import BackendError, Backends
+from antiphon.api.delegation.backend.client import BackendError
 from antiphon.api.delegation.backend.events import full_usage
+from antiphon.api.delegation.backend.lane import Lane
 from antiphon.api.delegation.jobs import ENDINGS, Decide, Item
 
 _GUIDANCE = (
@@ -25,19 +26,18 @@ _MAX_OUTPUT_TOKENS = 4_096
 
 
 class Judge:
-    def __init__(self, backends: Backends) -> None:
-        self._backends = backends
+    def __init__(self) -> None:
         self._need_chat_format: set[tuple[str, ...]] = set()
 
-    async def decide(self, session_id: str, job: Decide) -> dict[str, Any]:
-        request, replicas = _request(job), self._backends.routes.find(job.model).replicas
+    async def decide(self, lane: Lane, job: Decide) -> dict[str, Any]:
+        request, replicas = _request(job), lane.route(job.model).replicas
         is_standard = replicas not in self._need_chat_format
-        if is_standard and (decision := await self._ask(session_id, request, job)):
+        if is_standard and (decision := await self._ask(lane, request, job)):
             return decision
         # llama.cpp ignores `text.format` and obeys `response_format`, which OpenAI refuses.
         chat_format = {"type": "json_schema", "json_schema": request["text"]["format"]}
         try:
-            decision = await self._ask(session_id, request | {"response_format": chat_format}, job)
+            decision = await self._ask(lane, request | {"response_format": chat_format}, job)
         except BackendError as error:
             if error.failure.code != "backend_rejected" or error.failure.too_long:
                 raise
@@ -48,10 +48,10 @@ class Judge:
         self._need_chat_format.add(replicas)
         return decision
 
-    async def _ask(self, session_id: str, request: Item, job: Decide) -> dict[str, Any] | None:
+    async def _ask(self, lane: Lane, request: Item, job: Decide) -> dict[str, Any] | None:
         """None if the reply does not follow the schema."""
         text, refused, response = "", False, None
-        async with aclosing(self._backends.stream(session_id, request)) as events:
+        async with aclosing(lane.stream(request)) as events:
             async for event in events:
                 if event["type"] == "response.output_text.delta":
                     text += str(event.get("delta", ""))

@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from antiphon.api.delegation.tools.sender import Sender
+
 URL_VARIABLE = "ANTIPHON_BACKEND_URL"
 KEY_VARIABLE = "ANTIPHON_BACKEND_KEY"
 MODELS_VARIABLE = "ANTIPHON_BACKEND_MODELS"
@@ -28,12 +30,16 @@ class _Mapping(msgspec.Struct, forbid_unknown_fields=True):
 
 @dataclass(frozen=True)
 class Route:
-    """`replicas` are base URLs. `body` is added to each request."""
+    """`replicas` are base URLs. `body` is added to each request.
+
+    A project's own backend has a `sender`, which keeps to the addresses that a webhook may have.
+    """
 
     replicas: tuple[str, ...]
     key: str | None = field(repr=False)
     model: str | None = None
     body: dict[str, Any] = field(default_factory=dict)
+    sender: Sender | None = None
 
 
 @dataclass(frozen=True)

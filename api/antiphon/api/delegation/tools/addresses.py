@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
 
+import httpx2
+
+from antiphon.api.protocol.errors import ProtocolError
+
 ALLOW_VARIABLE = "ANTIPHON_WEBHOOK_ALLOW"
 
 type Address = IPv4Address | IPv6Address
@@ -48,3 +52,11 @@ class Reach:
 
     def __contains__(self, address: Address) -> bool:
         return is_public(address) or any(address in network for network in self.allowed)
+
+
+def check_address(url: str | None, reach: Reach) -> None:
+    # A name is checked at each call instead, since what it resolves to can change.
+    address = url and literal(httpx2.URL(url).host)
+    if address and address not in reach:
+        message = f"'url' is not a public address, and {ALLOW_VARIABLE} does not list it."
+        raise ProtocolError("invalid_value", message, "url")

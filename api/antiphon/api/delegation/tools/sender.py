@@ -58,6 +58,14 @@ class Sender:
 
     async def post(self, url: str, headers: Mapping[str, str], body: bytes) -> Reply:
         """The caller sets the deadline."""
+        try:
+            async with aclosing(await self.open(url, headers, body)) as response:
+                return Reply(response.status_code, response.headers, await _read(response))
+        except httpx2.TransportError, OSError:
+            raise Broken from None
+
+    async def open(self, url: str, headers: Mapping[str, str], body: bytes) -> httpx2.Response:
+        """Like `post`, but the caller reads the reply and closes it."""
         target = httpx2.URL(url)
         *others, last = await self._addresses(target.raw_host.decode())
         for address in others:
@@ -82,7 +90,7 @@ class Sender:
         headers: Mapping[str, str],
         body: bytes,
         connect_s: float | None,
-    ) -> Reply:
+    ) -> httpx2.Response:
         request = httpx2.Request(
             "POST",
             target.copy_with(host=str(address)),
@@ -94,13 +102,14 @@ class Sender:
             },
         )
         try:
-            async with aclosing(await self._transport.handle_async_request(request)) as response:
-                return Reply(response.status_code, response.headers, await _read(response))
+            response = await self._transport.handle_async_request(request)
         except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
             refused = "its certificate is not valid" if "CERTIFICATE" in str(error) else None
             raise NotSent(refused or "it took no connection") from None
         except httpx2.TransportError, OSError:
             raise Broken from None
+        response.request = request
+        return response
 
 
 async def _read(response: httpx2.Response) -> bytes | None:

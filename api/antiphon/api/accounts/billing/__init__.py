@@ -1,0 +1,1 @@
+"""Plans, the ledger, and payments through Stripe."""

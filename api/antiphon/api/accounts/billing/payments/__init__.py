@@ -1,0 +1,1 @@
+"""All that uses the `stripe` library. Import it only once Stripe is known to be configured."""
