@@ -4,6 +4,7 @@ The brief is a choice of the author's own sentences, in their order, so it can m
 voice needs its role and manner above all, as questions of fact can go to the backend.
 """
 
+import itertools
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -13,12 +14,13 @@ from antiphon.inference.delegation.text import sentences
 # Twice what prose has. Counting holds up the frame clock, so longer text is not even tried.
 MOST_BYTES_PER_TOKEN = 8
 _LONGEST_SENTENCE_CHARS = 400
-_ROLE = re.compile(
-    r"\b(you are|you're|your (name|role|job)|speak|tone|voice|reply|greet|language|style|"
-    r"persona\w*|sentences?|brief|concise|polite|friendly|warm)\b"
-)
-_RULE = re.compile(r"\b(always|never|must|do not|don't|only|important)\b")
-_WORD = re.compile(r"[^\W\d_]+")
+_ROLE = re.compile(r"you(?: are|'re|r name|r role|r job)\b")
+_MANNER = {
+    *("speak", "tone", "voice", "reply", "greet", "language", "style", "persona", "personality"),
+    *("sentence", "sentences", "brief", "concise", "polite", "friendly", "warm"),
+}
+_FORCE = {"always", "never", "must", "not", "don't", "only", "important"}
+_WORD = re.compile(r"[a-z']+")
 # So many sentences in a row that do not fit mean that the brief is full.
 _MISSES = 8
 
@@ -53,14 +55,16 @@ def _clipped(sentence: str) -> str:
 def _by_worth(parts: list[str]) -> list[int]:
     lowered = [part.lower() for part in parts]
     words = [set(_WORD.findall(part)) for part in lowered]
-    spread = Counter(word for each in words for word in each)
+    spread = Counter(itertools.chain.from_iterable(words))
+    rarity = {word: count**-0.5 for word, count in spread.items()}
 
     def worth(index: int) -> float:
+        own = words[index]
         # Rows of a table, and rules made from one pattern, share nearly all their words.
-        novelty = sum(spread[word] ** -0.5 for word in words[index]) / (len(words[index]) + 2)
+        novelty = sum(map(rarity.__getitem__, own)) / (len(own) + 2)
         # Authors open with who the assistant is, and close with what must not be forgotten.
         place = 6 / (1 + index) + 1 / (len(parts) - index)
-        says = 2 * bool(_ROLE.search(lowered[index])) + bool(_RULE.search(lowered[index]))
-        return place + novelty * (1 + 2 * says)
+        role = bool(own & _MANNER or _ROLE.search(lowered[index]))
+        return place + novelty * (1 + 4 * role + 2 * bool(own & _FORCE))
 
     return sorted(range(len(parts)), key=worth, reverse=True)

@@ -28,6 +28,7 @@ from antiphon.inference.delegation.reader import (
 
 _RIDGE = 0.05
 _SHARPNESSES = np.geomspace(2, 30, 25, dtype=np.float32)
+_INVENTION_COST = 2
 _GATE_STEPS, _GATE_RATE, _GATE_PULL = 100, 0.3, 0.15
 
 
@@ -61,9 +62,10 @@ def fit(vectors: Callable[[str], Vectors], calls: Sequence[CallTurn]) -> Fitted:
     order = [kinds.labels.tolist().index(kind) for kind in GATES]
     chances = np.array([unseen_kinds[call.text][order] for call in calls])
     signs = np.array([_signs(reader, call) for call in calls])
-    return Fitted(
-        classifiers, _gates(chances, signs, np.array([c.delegate for c in calls], np.float32))
-    )
+    delegated = np.array([call.delegate for call in calls], np.float32)
+    # To make up a private or current fact is far worse than to ask for one needlessly.
+    costs = 1 + _INVENTION_COST * delegated * [call.kind in ("lookup", "live") for call in calls]
+    return Fitted(classifiers, _gates(chances, signs, delegated, costs))
 
 
 def _with_openers(turns: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
@@ -102,7 +104,7 @@ def _signs(reader: Reader, call: CallTurn) -> Floats:
     return evidence.signs(reader.read(call.text), scene.surroundings(readings))
 
 
-def _gates(kinds: Floats, signs: Floats, delegated: Floats) -> Floats:
+def _gates(kinds: Floats, signs: Floats, delegated: Floats, costs: Floats) -> Floats:
     """Minimises the mixture's log loss, with a pull back to the first guesses, by Gauss-Newton."""
     prior = np.array([[gate.get(sign, 0) for sign in SIGNS] for gate in GATES.values()], "f")
     free = np.array([[sign in gate and len(gate) > 1 for sign in SIGNS] for gate in GATES.values()])
@@ -111,7 +113,7 @@ def _gates(kinds: Floats, signs: Floats, delegated: Floats) -> Floats:
         by_kind = evidence.gate_chances(signs, gates)  # [turns, kinds]
         chance = (kinds * by_kind).sum(axis=1).clip(1e-4, 1 - 1e-4)
         slopes = ((kinds * by_kind * (1 - by_kind))[:, :, None] * signs[:, None])[:, free]
-        weighted = slopes.T / (chance * (1 - chance))
+        weighted = slopes.T * costs / (chance * (1 - chance))
         gradient = weighted @ (chance - delegated) + _GATE_PULL * (gates - prior)[free]
         curvature = weighted @ slopes + _GATE_PULL * np.eye(free.sum())
         gates[free] -= _GATE_RATE * np.linalg.solve(curvature, gradient)

@@ -1,5 +1,6 @@
 """What one call has been told, and has said, that bears on handing a turn over."""
 
+import functools
 import re
 from collections import deque
 from collections.abc import Generator, Iterable
@@ -21,12 +22,22 @@ _CLAUSE_BREAK = re.compile(r"(?:;|,\s+(?:and|but))\s+(?=(?:\S+\s+){3})")
 class Scene:
     """A `Situation` at one moment, which another thread may read."""
 
+    instructions: str
+    brief: str
     tools: tuple[str, ...]
-    rules: tuple[str, ...]
-    known: tuple[str, ...]
+    added_rules: tuple[str, ...]
+    notes: tuple[str, ...]
     last_turn: str
     last_reply: str
     handed_over: bool
+
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return *self.added_rules, *_read_out(self.instructions)
+
+    @property
+    def known(self) -> tuple[str, ...]:
+        return *self.notes, *self.added_rules, *_read_out(self.brief)
 
     @property
     def texts(self) -> list[str]:
@@ -67,11 +78,8 @@ class Situation:
     ) -> None:
         self.policy: Policy | None = None
         self._tools: tuple[str, ...] = ()
-        rules = _clauses(condense(instructions, _MOST_RULE_CHARS, len))
-        self._rules = deque(rules[:_MOST_RULES], 2 * _MOST_RULES)
-        self._told = deque(
-            (rules if brief is None else _clauses(brief))[:_MOST_RULES], 2 * _MOST_RULES
-        )
+        self._instructions, self._brief = instructions, instructions if brief is None else brief
+        self._rules = deque[str](maxlen=_MOST_RULES)
         self._notes = deque[str](maxlen=_MOST_NOTES)
         self._turns = {"user": "", "assistant": ""}
         self._speaker = ""
@@ -87,9 +95,7 @@ class Situation:
                 self.policy = entry
                 self._tools = tuple(map(_describe, entry.tools[:_MOST_TOOLS]))
             case Context(kind="instructions") | Seed(role="developer"):
-                clauses = _clauses(entry.text)[-_MOST_NOTES:]
-                self._rules += clauses
-                (self._told if isinstance(entry, Context) else self._notes).extend(clauses)
+                self._rules += _clauses(entry.text)[-_MOST_NOTES:]
             case Context(kind="thinking"):
                 self._notes += _clauses(entry.text)
             case Task():
@@ -116,13 +122,21 @@ class Situation:
         reply = sentences(self._turns["assistant"]) if self._speaker == "assistant" else []
         questions = [sentence for sentence in reply[-2:] if sentence.endswith("?")]
         return Scene(
+            self._instructions,
+            self._brief,
             self._tools,
             tuple(self._rules),
-            (*self._notes, *self._told),
+            tuple(self._notes),
             self._turns["user"],
             "".join((questions or reply)[-1:]),
             self._handed_over,
         )
+
+
+@functools.lru_cache(64)
+def _read_out(instructions: str) -> tuple[str, ...]:
+    """Long ones take a while, so this is left to whoever reads a scene, off the frame clock."""
+    return tuple(_clauses(condense(instructions, _MOST_RULE_CHARS, len))[:_MOST_RULES])
 
 
 def _clauses(text: str) -> list[str]:

@@ -4,10 +4,10 @@ import re
 
 from antiphon.inference.link.murmurs import plain_words as plain_words
 
-_SENTENCE_BREAK = re.compile(
-    r"(?<=[.?!])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St|No)\.)(?<!\bMrs\.)(?<![ap]\.m\.)\s+|\s*\n\s*"
+_SENTENCE_END = re.compile(
+    r"([.?!])(?<!\b[A-Z]\.)(?<!\b(?:Mr|Ms|Dr|St)\.)(?<!\bMrs\.)(?<![ap]\.m\.)\s"
 )
 
 
 def sentences(text: str) -> list[str]:
-    return [part for part in _SENTENCE_BREAK.split(text.strip()) if part]
+    return list(filter(None, map(str.strip, _SENTENCE_END.sub(r"\1\n", text).split("\n"))))
