@@ -118,7 +118,7 @@ def test_it_yields_and_remembers_only_what_it_said(dial):
     into_story(call)
     cut = call.say(speak("Stop. What is the capital of France?"))
     assert not call.sounds(cut.start_ms + 600)
-    prompt = call.session._model.decode(call.session._dialogue.prompt("").tokens)
+    prompt = call.session._author._model.decode(call.session._dialogue.prompt("").tokens)
     assert f"assistant\n{call.said()}\n" in prompt
     call.until(lambda: "Paris" in call.said(cut.end_ms))
 
@@ -275,7 +275,7 @@ def test_a_closed_call_frees_its_cache_without_a_collection(loaded):
     try:
         call = Call(*loaded, LONG_REPLIES)
         into_story(call, 500)
-        cache = weakref.ref(call.session._state)
+        cache = weakref.ref(call.session._author._state)
         call.session.close()
         del call
         assert not loaded[1].run_step() and cache() is None

@@ -68,7 +68,7 @@ def test_a_result_is_spoken_from_its_first_clause_as_written_and_remembered(dial
     call.until(call.outcomes)
     text = "Your table is booked, under Okafor. The deposit is $42.50."
     assert (call.said(), call.outcomes()) == (text, {1: "spoken"})
-    prompt = call.session._model.decode(call.session._dialogue.prompt("Hi").tokens)
+    prompt = call.session._author._model.decode(call.session._dialogue.prompt("Hi").tokens)
     assert f"user\n{BOOK}\nassistant\n{text}\n" in prompt
     ears = dial()
     ears.say(Clip(call.speaker.between(start_ms, call.now_ms), "", Span(0, call.now_ms - start_ms)))
