@@ -11,7 +11,7 @@ from antiphon.inference.link import messages as link
 from antiphon.inference.link.entries import Say, Task, TaskEnded
 from tests.api import wire
 from tests.api.delegation.bench import CREATE, LOOKUP, OWN, Bench, output, responses, typed
-from tests.backend import call, fault_in, say
+from tests.backend import call, fault_in, item, say
 
 TUESDAY, THURSDAY = call("book", day="Tuesday"), call("book", day="Thursday")
 
@@ -22,7 +22,8 @@ def booker(by_webhook=True, **settings):
 
 
 def bookings(bench):
-    calls = bench.invoked + [(one["name"], one["arguments"]) for one in bench.client_calls]
+    whole = (one for one in bench.client_calls if one["status"] == "completed")
+    calls = bench.invoked + [(one["name"], one["arguments"]) for one in whole]
     return [json.loads(arguments)["day"] for name, arguments in calls if name == "book"]
 
 
@@ -104,6 +105,57 @@ def test_okay_while_a_tool_runs_makes_one_booking(delegated):
         bench.respond(say("Booked."))
     bench.finish_speaking()
     assert bookings(bench) == ["Thursday"] and set(bench.outcomes) == {"completed"}
+
+
+@pytest.mark.parametrize("by_webhook", [True, False])
+@pytest.mark.parametrize("returns", ["before the repeat", "while it is held", "after the turn"])
+def test_a_call_that_the_backend_saw_unfinished_is_not_made_again(by_webhook, returns):
+    def finish_at(moment):
+        if moment == returns and by_webhook:
+            bench.return_()
+        elif moment == returns:
+            bench.send(output("a"))
+            bench.send(CREATE)
+
+    bench = booker(by_webhook)
+    bench.ask("Book Thursday.")
+    bench.respond(call("book", call_id="a", day="Thursday"))
+    bench.final("Okay.")
+    finish_at("before the repeat")
+    bench.respond(THURSDAY)
+    finish_at("while it is held")
+    bench.end_turn()
+    finish_at("after the turn")
+    while bench.pending(jobs.Respond):
+        bench.respond(say("Booked."))
+    bench.finish_speaking()
+    assert bookings(bench) == ["Thursday"] and bench.outcomes == ["completed"] * 2
+    # Asked for with its result known, it is a new booking.
+    bench.ask("And one for my sister.")
+    bench.respond(THURSDAY)
+    assert bookings(bench) == ["Thursday"] * 2
+
+
+def test_words_before_a_held_call_do_not_keep_it_from_being_overtaken():
+    bench = booker()
+    bench.final("Book me Tuesday.")
+    bench.respond(say("Booking Tuesday."), TUESDAY)
+    bench.final("No, Thursday.")
+    bench.respond(THURSDAY)
+    bench.end_turn()
+    assert bookings(bench) == ["Thursday"]
+    assert bench.requests[1].asked == "Book me Tuesday. No, Thursday."
+
+
+def test_a_response_that_runs_out_of_room_after_some_output_is_not_asked_for_again():
+    bench = booker(tools=[{"type": "mcp", "server_label": "bank"}])
+    bench.words("Good morning.", "assistant")
+    bench.ask("Pay it.")
+    bench.respond(item(type="mcp_call", id="mcp_1", name="pay"), until="response.output_item.done")
+    bench.fail(too_long=True)
+    assert len(bench.requests) == 1 and bench.outcomes == ["failed"]
+    bench.ask("Did it go through?")
+    assert "Good morning" not in str(bench.requests[1].body["input"])
 
 
 @pytest.mark.parametrize("by_webhook", [True, False])

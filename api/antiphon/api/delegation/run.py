@@ -58,6 +58,8 @@ class Run:
         self.event_id: str | None = None
         # Those of the latest response.
         self.calls: list[Call] = []
+        # Those of other requests that the latest request showed as unfinished, by signature.
+        self._unfinished: dict[object, Call] = {}
         self.rounds = 0
         self._desk, self._toolbox, self._feed = desk, toolbox, Feed(desk, delegation)
         self._job: int | None = None
@@ -72,7 +74,9 @@ class Run:
     @property
     def untouched(self) -> bool:
         """Whether it could vanish with nobody the wiser."""
-        if self._feed.has_spoken or (self.rounds and prompt.acts(self._desk)):
+        # Words before a call that is still held only announce it.
+        has_answered = self._feed.has_spoken and not self.holds_calls
+        if has_answered or (self.rounds and prompt.acts(self._desk)):
             return False
         calls = (part for part in self.exchange.parts if isinstance(part, Call))
         return not any(call.released and (call.by_client or not call.read_only) for call in calls)
@@ -156,6 +160,7 @@ class Run:
         items = desk.thread.history(self.turn, self.exchange, instead) + self.exchange.items(True)
         job = prompt.respond(desk, items, self._response_id, self.audio, self._after_webhooks)
         self.phase, self.calls, self._kinds = Phase.STREAMING, [], {}
+        self._unfinished = {call.signature: call for call in desk.thread.unfinished_calls()}
         self._resumed = self._answered = False
         self.rounds += 1
         self._job = desk.start(job, self._take)
@@ -166,9 +171,9 @@ class Run:
                 self._toolbox.offer(news.webhooks)
             case jobs.Streamed():
                 self._read(news.event)
-            case jobs.Failure(too_long=True) if self._desk.thread.forget_half():
-                self.rounds -= 1
-                self._request()
+            # After any output, asking again would repeat its words and its calls.
+            case jobs.Failure(too_long=True) if self._desk.thread.forget_half() and not self._kinds:
+                self.phase, self.rounds = Phase.READY, self.rounds - 1
             case jobs.Failure():
                 self._fail(ServerError(news.code, news.message))
 
@@ -224,9 +229,13 @@ class Run:
             call.canonical_arguments = msgspec.json.encode(arguments, order="sorted")
         except msgspec.DecodeError, RecursionError:
             # Backends parse the calls in their history, and clients leave such a one unanswered.
-            call.item["arguments"], shown["status"] = "{}", "incomplete"
-            call.by_client, call.released, call.read_only, call.failed = False, True, True, True
+            call.item["arguments"], call.failed = "{}", True
             call.answer(_BAD_ARGUMENTS)
+        call.original = self._unfinished.get(call.signature)
+        if call.failed or call.original:
+            # Nobody is to make it.
+            shown["status"] = "incomplete"
+            call.by_client, call.released, call.read_only = False, True, True
 
     def _conclude(self, event: dict[str, Any]) -> None:
         if self.calls and event["type"] == "response.completed":
@@ -247,6 +256,7 @@ class Run:
 
     def _see_to_calls(self) -> None:
         for call in self.calls:
+            call.follow_original()
             may_leave = call.read_only or (self.final and self._desk.may_act)
             if may_leave and not (call.by_client or call.released):
                 self._toolbox.invoke(call, self.delegation, self._tell_of_webhook)

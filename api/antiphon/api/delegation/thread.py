@@ -53,6 +53,8 @@ class Call:
     failed: bool = False
     # The same for two calls whose arguments differ only in spacing or order.
     canonical_arguments: bytes = b""
+    # The call that this one merely repeats, since the backend had no result of it yet.
+    original: Call | None = None
 
     @property
     def id(self) -> str:
@@ -62,8 +64,18 @@ class Call:
     def has_acted(self) -> bool:
         return self.released and not self.read_only
 
+    @property
+    def signature(self) -> tuple[str | None, str | None, bytes]:
+        return self.item.get("namespace"), self.item.get("name"), self.canonical_arguments
+
     def answer(self, output: str) -> None:
         self.output = self._output(output)
+
+    def follow_original(self) -> None:
+        """It waits for a webhook, which always returns, and not for a client."""
+        if (first := self.original) and not self.output and (first.output or first.by_client):
+            self.answer(text_of(first.pair()[1]["output"]))
+            self.failed = first.failed
 
     def pair(self) -> tuple[Item, Item]:
         return self.item, self.output or self._output(_NO_RESULT)
@@ -142,6 +154,11 @@ class Thread:
 
     def remove(self, exchange: Exchange) -> None:
         self._exchanges.remove(exchange)
+
+    def unfinished_calls(self) -> list[Call]:
+        """Those of open requests that may have changed something, and have no result yet."""
+        parts = (part for one in self._exchanges if one.live for part in one.parts)
+        return [one for one in parts if isinstance(one, Call) and one.has_acted and not one.output]
 
     def start_ms(self, turn: str) -> int | None:
         """When the caller began their latest `turn`."""

@@ -33,7 +33,7 @@ class Toolbox:
         self._webhooks: dict[str, jobs.Webhook] = {}
         self._call_ids: Counter[str] = Counter()
         # For each webhook call in flight, by name and arguments: those who wait for its result.
-        self._running: dict[tuple[str, bytes], list[Callable[[str, str | None], None]]] = {}
+        self._running: dict[object, list[Callable[[str, str | None], None]]] = {}
         self.policy = self._policy()
 
     def offer(self, webhooks: list[jobs.Webhook]) -> None:
@@ -80,7 +80,7 @@ class Toolbox:
 
         call.released = True
         tell(ToolCalled.model_validate(about | {"status": "running"}))
-        if (key := (name, call.canonical_arguments)) not in self._running:
+        if (key := call.signature) not in self._running:
             metadata, store = desk.own.metadata or {}, desk.config.store
             job = jobs.Invoke(delegation.id, call_id, name, arguments, metadata, store)
             desk.start(job, take_news)
