@@ -99,6 +99,7 @@ class Begin(Record, frozen=True):
     caller: Caller
     config: dict[str, Any]
     peer: Invitation | None
+    by_secret: bool = False
 
 
 class Outcome(Record, frozen=True):

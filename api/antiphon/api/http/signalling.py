@@ -170,7 +170,7 @@ class Signalling:
         if not await self._db(client_secrets.spend, secret.session_id, user):
             raise spent_secret()
         caller = Caller(secret.project_id, secret.key_id)
-        begin = control.Begin(secret.session_id, caller, secret.config, peer)
+        begin = control.Begin(secret.session_id, caller, secret.config, peer, by_secret=True)
         outcome = await self._gateway.begin(follower, begin)
         if outcome.fault or outcome.stale:
             await self._db(client_secrets.refund, secret.session_id, user)

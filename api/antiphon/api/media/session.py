@@ -22,6 +22,7 @@ from antiphon.api.media.stream import ClientOutput, Line, Stream
 from antiphon.api.protocol import client_events as commands
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
+from antiphon.api.protocol.browsers import check_browser
 from antiphon.api.protocol.config import SessionConfig, SessionResource, check_agreement
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.protocol.names import resolve_model, resolve_voice
@@ -78,7 +79,7 @@ class Session:
     ) -> None:
         self.id, self.epoch = session_id, 0
         self.state = State.WAITING
-        self.connected = False
+        self.connected = self.by_secret = False
         self.refusal: ProtocolError | None = None
         self.journal = Journal(session_id)
         self.stream: Stream | None = None
@@ -131,6 +132,8 @@ class Session:
         event = parse(message)
         try:
             check_command(event.type, via, self.config.client if self.stream else None)
+            if self.stream and via in (Via.CHANNEL, Via.FRONTEND_SOCKET):
+                check_browser(event, self.config, self.by_secret)
             self._obey(event, now_s)
         except ProtocolError as error:
             raise error.about(event.event_id) from None

@@ -83,7 +83,7 @@ class Switchboard:
             answer(control.Outcome.of(too_many_connections()))
             return
         call = self._new_call(request.session_id, request.caller)
-        self.calls[request.session_id] = call
+        self.calls[request.session_id], call.session.by_secret = call, request.by_secret
         if peer:
             self.port.join(peer.id, call, peer.terms)
 
