@@ -40,6 +40,15 @@ export type Answer = {
 } | {
     type: "refusal";
 });
+export interface TranscriptMessage {
+    id: string;
+    type: "message" | "acknowledgement";
+    role: "user" | "assistant";
+    text: string;
+    start_ms: number;
+    end_ms: number;
+    interrupted: boolean;
+}
 type Fields = Record<string, unknown>;
 type Context = "instructions" | "thinking" | "commentary";
 type Span = {
@@ -70,6 +79,12 @@ export type ServerEvent = {
     type: `session.${Context}.appended`;
 } & Span) | {
     type: `session.input_audio.${"muted" | "unmuted"}` | "session.paused" | "session.resumed";
+} | {
+    type: "antiphon.transcript.speculative";
+    messages: TranscriptMessage[];
+} | {
+    type: `antiphon.transcript.${"final" | "acknowledgement"}`;
+    message: TranscriptMessage;
 } | {
     type: "antiphon.reply.timing";
     start_ms: number;

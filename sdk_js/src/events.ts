@@ -31,6 +31,16 @@ export type Answer = { name: string | null } & (
   | { type: "refusal" }
 );
 
+export interface TranscriptMessage {
+  id: string;
+  type: "message" | "acknowledgement";
+  role: "user" | "assistant";
+  text: string;
+  start_ms: number;
+  end_ms: number;
+  interrupted: boolean;
+}
+
 type Fields = Record<string, unknown>;
 type Context = "instructions" | "thinking" | "commentary";
 type Span = { start_ms: number; end_ms: number };
@@ -43,6 +53,8 @@ export type ServerEvent = { event_id: string; client_event_id?: string } & (
   | ({ type: `session.${"input" | "output"}_transcript.delta`; delta: string } & Span)
   | ({ type: `session.${Context}.appended` } & Span)
   | { type: `session.input_audio.${"muted" | "unmuted"}` | "session.paused" | "session.resumed" }
+  | { type: "antiphon.transcript.speculative"; messages: TranscriptMessage[] }
+  | { type: `antiphon.transcript.${"final" | "acknowledgement"}`; message: TranscriptMessage }
   | { type: "antiphon.reply.timing"; start_ms: number; stages_ms: Record<string, number> }
   | { type: "session.delegation.created"; delegation: Delegation; offset_ms: number }
   | { type: "response.event"; delegation_id: string | null; event: { type: string } & Fields }

@@ -9,5 +9,6 @@ export type {
   ErrorBody,
   ServerEvent,
   Session,
+  TranscriptMessage,
 } from "./events.ts";
 export type { Levels } from "./sound.ts";

@@ -74,6 +74,7 @@ async def test_the_keyboard_alone_gets_a_spoken_answer(open_page, voice_server, 
         await until(page, SOUNDS)
         await expect(page.locator("#captions .assistant")).to_contain_text("Paris")
         await expect(page.locator("#captions .user")).to_contain_text("capital of France")
+        await expect(page.locator("#captions .user")).not_to_contain_class("provisional")
         await expect(page.locator("#connect-time")).to_have_text(TIME)
         await expect(page.locator("#reply-time")).to_have_text(TIME)
         await expect(page.locator("#transport")).to_have_text("WebRTC")
@@ -96,24 +97,25 @@ async def test_captions_are_text_and_fit_a_phone_while_both_speak(open_page, bro
 
     # No engine can be made to say these, so they are put on the open channel.
     markup, long_word = "<script>window.ran = true</script><img src=x>", "a" * 200
-    words = [
-        ("output", markup, 0),
-        ("input", "Wait", 100),
-        ("output", f" {long_word}", 300),
-        ("input", " a moment.", 400),
-        ("output", " Yes?", 2000),
-    ]
-    await page.evaluate(
-        """words => words.forEach(([side, delta, start_ms]) => {
-            const type = `session.${side}_transcript.delta`;
-            const data = JSON.stringify({ type, delta, start_ms, end_ms: start_ms + 200 });
-            const open = channels.find(channel => channel.readyState === "open");
-            open.dispatchEvent(new MessageEvent("message", { data }));
-        })""",
-        words,
-    )
-    lines = page.locator("#captions .words")
-    await expect(lines).to_have_text([f"{markup} {long_word}", "Wait a moment.", "Yes?"])
+    reply = {"id": "msg_1", "type": "message", "role": "assistant", "text": f"{markup} {long_word}"}
+    caller = {"id": "msg_2", "type": "message", "role": "user", "text": "Mhm"}
+    next_reply = reply | {"id": "msg_2", "text": "Yes?"}
+
+    async def receive(kind, **fields):
+        await page.evaluate(
+            """event => channels.find(channel => channel.readyState === "open")
+                .dispatchEvent(new MessageEvent("message", { data: JSON.stringify(event) }))""",
+            {"type": f"antiphon.transcript.{kind}", **fields},
+        )
+
+    lines, provisional = page.locator("#captions .words"), page.locator(".provisional .words")
+    await receive("speculative", messages=[reply, caller])
+    await expect(provisional).to_have_text([reply["text"], "Mhm"])
+    await receive("final", message=reply)
+    await receive("acknowledgement", message=caller | {"id": "ack_1", "type": "acknowledgement"})
+    await receive("speculative", messages=[next_reply])
+    await expect(lines).to_have_text([reply["text"], "(Mhm)", "Yes?"])
+    await expect(page.locator(".provisional")).to_have_text("Assistant Yes?")
     assert await page.locator("#captions :is(script, img)").count() == 0
     assert await page.evaluate(FITS)
     assert await page.locator("#captions").evaluate("log => log.scrollWidth <= log.clientWidth")

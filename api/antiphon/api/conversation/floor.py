@@ -3,7 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from antiphon.api.conversation.phrases import Phrase, ends_with_question, is_question_mark
+from antiphon.api.conversation.phrases import (
+    Phrase,
+    ends_with_question,
+    hesitates,
+    is_question_mark,
+)
 from antiphon.inference.link.entries import Role
 
 OTHER: dict[Role, Role] = {"user": "assistant", "assistant": "user"}
@@ -11,6 +16,8 @@ OTHER: dict[Role, Role] = {"user": "assistant", "assistant": "user"}
 BREATH_MS = 700
 # One who goes on within this time, with just a murmur between, never gave up the floor.
 RESUME_MS = 2_000
+# A turn may start this long after its "okay" or its "um".
+LEAD_IN_MS = 3_000
 # An answer may start a little before its question ends.
 _EARLY_ANSWER_MS, _LATE_ANSWER_MS = 400, 800
 
@@ -85,10 +92,9 @@ def _leads_in(
     """Whether it starts a turn, as in "Okay, ... wait"."""
     end_ms = phrase.end_ms
     for one in (one for one in later if one.role == phrase.role):
-        contested = (rival and rival.end_ms > end_ms) or (
-            resumed and resumed.start_ms < one.start_ms
-        )
-        if one.start_ms - end_ms >= (BREATH_MS if contested else RESUME_MS):
+        other = resumed if resumed and resumed.start_ms < one.start_ms else rival
+        contested = other and other.end_ms > end_ms and not hesitates(phrase.words[-1])
+        if one.start_ms - end_ms >= (BREATH_MS if contested else LEAD_IN_MS):
             return False
         if not one.wording.may_be_murmur:
             return True

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from antiphon.inference.link.entries import Role, Word
-from antiphon.inference.link.murmurs import after_murmurs, plain_words
+from antiphon.inference.link.murmurs import after_murmurs, begins_murmur, plain_words
 
 _LONGEST_MURMUR_WORDS = 6
 _CLOSERS = "\"')]\u201d\u2019\u00bb"
@@ -14,15 +14,17 @@ _ABBREVIATION = re.compile(r"(Mr|Mrs|Ms|Dr|St|[A-Z])\.|.*\.\.")
 # Unlike the engines' pattern for a hum, this one matches no real word, such as "home" or "me".
 _SOUND = re.compile(r"[mh]+|u+[mh]+|a+h+|o+h+|hu+h|a?(ha)+h?|erm?|oo+")
 # For a recogniser that writes no punctuation: a question's word order, or a farewell.
-_VERB = "is|are|was|were|do|does|did|can|could|will|would|should|shall|may|have|has"
+_BE_OR_DO = "is|are|was|were|do|does|did"
+_VERB = f"{_BE_OR_DO}|can|could|will|would|should|shall|may|have|has"
 _ASKS = re.compile(
-    rf"\b(?:(?:{_VERB}) (?:you|i|we|there)|(?:what|which|when|where|who|why|how) (?:{_VERB}))\b"
+    rf"\b(?:(?:{_VERB}) (?:you|i|we|there)|(?:what|which|when|where|who|why|how) (?:{_BE_OR_DO}))\b"
     r"|\b(?:whats|wheres|hows|anything else)\b"
 )
 _QUESTION_WORDS = 12
 _FAREWELL = re.compile(r"\b(?:bye|goodbye|have a \w+ (?:day|night|evening|weekend))$")
+_HESITATION = re.compile(r"(u+h*m*|erm?)\W*")
 _DANGLES = re.compile(
-    r"a|an|the|my|your|our|their|and|but|or|so|because|if|to|of|in|on|at|from|is|are|i|uh|um|.*[,-]"
+    r"a|an|the|my|your|our|their|and|but|or|so|because|if|to|of|in|on|at|from|is|are|i|.*[,-]"
 )
 
 
@@ -48,10 +50,12 @@ class Phrase:
     def wording(self) -> Wording:
         if len(self.words) > _LONGEST_MURMUR_WORDS or not (plain := plain_words(self.text)):
             return Wording()
+        rest = after_murmurs(plain)
         return Wording(
             is_sound=all(map(_SOUND.fullmatch, plain)),
             is_murmur=not after_murmurs(plain, _SOUND),
-            may_be_murmur=not after_murmurs(plain),
+            may_be_murmur=not rest,
+            may_become_murmur=bool(rest) and begins_murmur(rest),
         )
 
 
@@ -63,6 +67,8 @@ class Wording:
     is_murmur: bool = False
     # That, or what a recogniser may make of one, such as "mom".
     may_be_murmur: bool = False
+    # Such as "oh, I", before "see" has come.
+    may_become_murmur: bool = False
 
 
 def is_question_mark(word: Word) -> bool:
@@ -74,9 +80,14 @@ def ends_sentence(word: Word) -> bool:
     return text.endswith(_QUESTION_MARKS + _FULL_STOPS) and not _ABBREVIATION.fullmatch(text)
 
 
+def hesitates(word: Word) -> bool:
+    """Whether it says that more is coming, as "um" does and "mhm" does not."""
+    return bool(_HESITATION.fullmatch(word.text.lower()))
+
+
 def dangles(word: Word) -> bool:
     """Whether a turn is unlikely to end with it."""
-    return bool(_DANGLES.fullmatch(word.text.lower()))
+    return hesitates(word) or bool(_DANGLES.fullmatch(word.text.lower()))
 
 
 def ends_with_question(phrases: list[Phrase]) -> bool:

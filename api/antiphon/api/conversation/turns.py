@@ -7,7 +7,7 @@ still change. Times are on the session's timeline.
 import bisect
 from collections import Counter
 
-from antiphon.api.conversation.floor import BREATH_MS, RESUME_MS, Turn, group
+from antiphon.api.conversation.floor import BREATH_MS, LEAD_IN_MS, RESUME_MS, Turn, group
 from antiphon.api.conversation.journal import Message
 from antiphon.api.conversation.phrases import (
     Phrase,
@@ -19,10 +19,12 @@ from antiphon.api.conversation.phrases import (
 from antiphon.inference.link.entries import Role, Word
 
 PAUSE_MS = 300
+# While a caller speaks, engines report a word at least every 640 ms.
+STOPPED_MS = 660
 # For this long the next speaker must have held the floor.
 HOLD_MS, _CONTESTED_HOLD_MS = 200, 1_200
 # The silence that ends a turn when nobody else speaks. A caller's next words would come late.
-AFTER_QUESTION_MS: dict[Role, int] = {"assistant": 900, "user": BREATH_MS}
+AFTER_QUESTION_MS: dict[Role, int] = {"assistant": 900, "user": STOPPED_MS}
 AFTER_SENTENCE_MS: dict[Role, int] = {"assistant": 1_100, "user": 3_000}
 AFTER_ANYTHING_MS = 8_000
 # Beyond either, the oldest turn is final as it stands. They bound the work for one word.
@@ -123,8 +125,10 @@ def _due_ms(turns: list[Turn]) -> int:
     held_ms = after.start_ms + (_CONTESTED_HOLD_MS if unfinished else HOLD_MS)
     if after.tentative:
         held_ms = max(held_ms, turn.end_ms + RESUME_MS + _lateness_ms(turn))
+    if after.role == "user" and after.phrases[0].wording.may_become_murmur:
+        held_ms = max(held_ms, after.phrases[0].heard_ms + STOPPED_MS)
     clean = after.start_ms - turn.end_ms >= BREATH_MS
-    return max(heard_ms + (PAUSE_MS if clean else BREATH_MS), held_ms)
+    return max(heard_ms + (PAUSE_MS if clean else STOPPED_MS), held_ms)
 
 
 def _lateness_ms(turn: Turn) -> int:
@@ -132,9 +136,10 @@ def _lateness_ms(turn: Turn) -> int:
 
 
 def _patience_ms(turn: Turn) -> int:
+    last = turn.phrases[-1].words[-1]
     if turn.is_acknowledgement:
-        return RESUME_MS
-    if dangles(last := turn.phrases[-1].words[-1]):
+        return LEAD_IN_MS
+    if dangles(last):
         return AFTER_ANYTHING_MS
     if ends_with_question(turn.phrases) or ends_with_farewell(turn.phrases):
         return AFTER_QUESTION_MS[turn.role]

@@ -7,7 +7,7 @@ from typing import Literal
 
 from antiphon.inference.composed.models.whisper import Heard
 from antiphon.inference.delegation.text import plain_words
-from antiphon.inference.link.murmurs import HUM, PHRASES, after_murmurs
+from antiphon.inference.link.murmurs import HUM, PHRASES, after_murmurs, begins_murmur
 
 # "unclear" is too little of the utterance to tell, and "nothing" is noise or our own voice.
 # A "mumble" is a word or two, heard so poorly that it may well have been a murmur.
@@ -40,19 +40,15 @@ def judge(heard: Heard, paused: bool, just_said: Sequence[str]) -> Verdict:
         return "words"
     if len(rest) > 2:
         # Half a word is often taken for another: "that makes it", for "that makes sense".
-        return "unclear" if not paused and _begins_murmur(rest[:-1]) else "words"
+        return "unclear" if not paused and begins_murmur(rest[:-1]) else "words"
     if paused:
-        clear = heard.mean_logprob > _CLEAR_LOGPROB and not _begins_murmur(rest)
+        clear = heard.mean_logprob > _CLEAR_LOGPROB and not begins_murmur(rest)
         return "words" if clear else "mumble"
     opens_murmur = sum(chance for text, chance in heard.openings if _may_open_murmur(text))
     begun = any(" ".join(phrase).startswith(" ".join(rest)) for phrase in PHRASES)
     if begun or (opens_murmur > _MURMUR_OPENING and len(words) <= 2):
         return "unclear"
     return "words"
-
-
-def _begins_murmur(words: tuple[str, ...]) -> bool:
-    return any(phrase[: len(words)] == words for phrase in PHRASES)
 
 
 def _may_open_murmur(token: str) -> bool:

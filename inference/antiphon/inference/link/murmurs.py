@@ -27,3 +27,7 @@ def after_murmurs(words: Sequence[str], hum: re.Pattern[str] = HUM) -> tuple[str
     while length := max((len(p) for p in PHRASES if rest[: len(p)] == p), default=0):
         rest = rest[length:]
     return rest
+
+
+def begins_murmur(words: tuple[str, ...]) -> bool:
+    return any(phrase[: len(words)] == words for phrase in PHRASES)

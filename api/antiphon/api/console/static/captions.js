@@ -1,23 +1,18 @@
-/** Both speakers' words. Each has one open line, so words said at once do not interleave. */
+/** The call's messages: the final ones, and below them those that may still change. */
 
 import { find, milliseconds } from "./dom.js";
 
-/** @typedef {"user" | "assistant"} Speaker */
-/** @typedef {{row: HTMLElement, endMs: number}} Line */
+/** @typedef {import("/static/sdk/index.js").TranscriptMessage} Message */
 
 const NAMES = { user: "You", assistant: "Assistant" };
-/** A pause this long starts a new line. */
-const PAUSE_MS = 2500;
-/** So does this shorter one, once the other speaker has begun a line. */
-const TURN_PAUSE_MS = 700;
 const MAX_LINES = 500;
 const AT_END_PX = 24;
 
 export class Captions {
   #log = find("#captions", HTMLElement);
   #template = find("#caption", HTMLTemplateElement).content;
-  /** @type {Partial<Record<Speaker, Line>>} */
-  #open = {};
+  /** @type {Map<string, HTMLElement>} By message ID, in order. */
+  #provisional = new Map();
   /** A reply's sound can come before its first word. */
   #replyNote = "";
 
@@ -25,46 +20,66 @@ export class Captions {
     this.#log.replaceChildren();
   }
 
-  /**
-   * @param {Speaker} speaker
-   * @param {{delta: string, start_ms: number, end_ms: number}} fragment
-   */
-  add(speaker, { delta, start_ms, end_ms }) {
-    const log = this.#log;
-    const following = log.scrollHeight - log.scrollTop - log.clientHeight < AT_END_PX;
-    let line = this.#open[speaker];
-    const pauseMs = line?.row === log.lastElementChild ? PAUSE_MS : TURN_PAUSE_MS;
-    if (!line || start_ms - line.endMs > pauseMs) line = this.#startLine(speaker);
-    line.endMs = end_ms;
-    find(".words", HTMLElement, line.row).append(delta);
-    if (following) log.scrollTop = log.scrollHeight;
+  /** @param {Message[]} messages All that are not final. */
+  speculate(messages) {
+    this.#keepingPlace(() => {
+      const earlier = this.#provisional;
+      this.#provisional = new Map();
+      for (const message of messages) {
+        const row = this.#fill(earlier.get(message.id), message);
+        row.classList.add("provisional");
+        this.#provisional.set(message.id, row);
+      }
+      for (const [id, row] of earlier) if (!this.#provisional.has(id)) row.remove();
+      this.#log.append(...this.#provisional.values());
+    });
+  }
+
+  /** @param {Message} message A final one, or an acknowledgement. */
+  settle(message) {
+    this.#keepingPlace(() => {
+      const row = this.#fill(this.#provisional.get(message.id), message);
+      this.#provisional.delete(message.id);
+      this.#log.insertBefore(row, this.#provisional.values().next().value ?? null);
+      if (this.#log.childElementCount > MAX_LINES) this.#log.firstElementChild?.remove();
+    });
   }
 
   /** @param {number} replyMs */
   noteReply(replyMs) {
     this.#replyNote = milliseconds(replyMs);
-    const row = this.#open.assistant?.row;
-    if (row && row === this.#log.lastElementChild) this.#annotate(row);
+    const row = this.#log.lastElementChild;
+    if (row?.matches(".assistant.provisional")) this.#annotate(row);
   }
 
-  /** @param {Speaker} speaker */
-  #startLine(speaker) {
-    const row = find("p", HTMLElement, document.importNode(this.#template, true));
-    row.className = speaker;
-    find(".speaker", HTMLElement, row).textContent = NAMES[speaker];
-    if (speaker === "assistant") this.#annotate(row);
-    this.#log.append(row);
-    if (this.#log.childElementCount > MAX_LINES) this.#log.firstElementChild?.remove();
-    const line = { row, endMs: 0 };
-    this.#open[speaker] = line;
-    return line;
+  /**
+   * @param {HTMLElement | undefined} known
+   * @param {Message} message
+   */
+  #fill(known, { type, role, text, interrupted }) {
+    const row = known ?? find("p", HTMLElement, document.importNode(this.#template, true));
+    const isNew = !row.classList.contains(role);
+    row.className = `${role} ${type}${interrupted ? " interrupted" : ""}`;
+    find(".speaker", HTMLElement, row).textContent = NAMES[role];
+    find(".words", HTMLElement, row).textContent = type === "message" ? text : `(${text})`;
+    if (isNew) find(".note", HTMLElement, row).textContent = "";
+    if (isNew && role === "assistant") this.#annotate(row);
+    return row;
   }
 
-  /** @param {HTMLElement} row */
+  /** @param {Element} row */
   #annotate(row) {
     const note = find(".note", HTMLElement, row);
     if (note.textContent) return;
     note.textContent = this.#replyNote;
     this.#replyNote = "";
+  }
+
+  /** @param {() => void} change */
+  #keepingPlace(change) {
+    const log = this.#log;
+    const following = log.scrollHeight - log.scrollTop - log.clientHeight < AT_END_PX;
+    change();
+    if (following) log.scrollTop = log.scrollHeight;
   }
 }

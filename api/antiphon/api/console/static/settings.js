@@ -40,10 +40,8 @@ export class Settings {
       model: this.#model.value,
       instructions: this.#instructions.value.trim() || undefined,
       audio: voice ? { output: { voice } } : undefined,
-      ...(backend && {
-        delegation: { type: "responses", responses: { model: backend } },
-        antiphon: { timezone: timeZone },
-      }),
+      delegation: backend ? { type: "responses", responses: { model: backend } } : undefined,
+      antiphon: { events: true, timezone: backend ? timeZone : undefined },
     };
   }
 

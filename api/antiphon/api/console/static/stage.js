@@ -14,8 +14,9 @@ const METER_FALL_PER_POLL = 0.02;
 /** @param {Call} call One that is about to connect. */
 export function present(call) {
   const captions = new Captions();
-  call.on("session.input_transcript.delta", (event) => captions.add("user", event));
-  call.on("session.output_transcript.delta", (event) => captions.add("assistant", event));
+  call.on("antiphon.transcript.speculative", ({ messages }) => captions.speculate(messages));
+  call.on("antiphon.transcript.final", ({ message }) => captions.settle(message));
+  call.on("antiphon.transcript.acknowledgement", ({ message }) => captions.settle(message));
   for (const figure of ["#connect-time", "#reply-time", "#transport"]) show(figure, "–");
   for (const note of ["#connect-note", "#reply-note", "#transport-note"]) show(note, "");
 
