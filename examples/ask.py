@@ -12,7 +12,9 @@ from openai import OpenAI
 with wave.open(sys.argv[1]) as question, OpenAI().live.connect() as live:
     if (question.getframerate(), question.getnchannels(), question.getsampwidth()) != (24000, 1, 2):
         sys.exit("The file must be 24 kHz, mono and 16-bit.")
-    live.session.start(session={"model": "gpt-live-1"})
+    # This program declines tasks at once, so it wants no "one moment" first.
+    delegation = {"type": "client", "acknowledgement_delay_ms": 2000}
+    live.session.start(session={"model": "gpt-live-1", "delegation": delegation})
     for event in live:
         match event.type:
             case "session.started":
@@ -22,6 +24,9 @@ with wave.open(sys.argv[1]) as question, OpenAI().live.connect() as live:
                 print(event.delta, end="", flush=True)
                 if event.delta.endswith((".", "?", "!")):
                     live.session.close()
+            case "session.delegation.created":
+                declined = "Sorry, I can't look that up."
+                live.session.commentary.append(content=declined, delegation_id=event.delegation.id)
             case "error":
                 sys.exit(event.error.message)
 print()

@@ -69,6 +69,30 @@ def test_an_unanswered_delegation_is_mentioned_and_then_given_up_but_may_still_b
     assert contexts(bench)[-1].kind == "commentary"
 
 
+@pytest.mark.parametrize(
+    ("session", "first_s", "waitings"), [({}, 10, 0), ({"delegation": {"type": "client"}}, 40, 2)]
+)
+def test_a_client_that_ignores_delegations_gets_no_error_and_its_caller_no_long_wait(
+    session, first_s, waitings
+):
+    def seconds_to_give_up():
+        delegation_id, seconds = bench.ask("Where is my order?"), 0
+        while bench.notices[-1] != "failed":
+            bench.wait(1)
+            seconds += 1
+        return delegation_id, seconds
+
+    bench = Bench(**session)
+    assert seconds_to_give_up()[1] == first_s
+    assert bench.notices == ["holding", *["waiting"] * waitings, "failed"]
+    late, seconds = seconds_to_give_up()
+    assert seconds == 3 and not bench.errors
+    assert [event["code"] for event in bench.events("info")] == ["delegation_timeout"] * 2
+    bench.send(answer(late))
+    assert contexts(bench)[-1].kind == "commentary"
+    assert seconds_to_give_up()[1] > 100 and bench.errors == ["delegation_timeout"]
+
+
 def test_an_answer_without_an_id_also_ends_the_waiting():
     bench = Bench()
     bench.ask("Where is my order?")

@@ -97,7 +97,7 @@ class Delegator:
             self._responses.prompt_changed()
 
     def context_for(self, event: commands.ContextAppend) -> Context:
-        """What the voice is to get for an append. It changes nothing yet."""
+        """What the voice is to get for an append. It changes no delegation yet."""
         if event.delegation_id is None:
             return Context(event.kind, event.content)
         if self._responses:
@@ -112,6 +112,10 @@ class Delegator:
 
     def appended(self, context: Context, delegation_id: str | None) -> None:
         desk = self.desk
+        if context.kind == "commentary" and desk.open:
+            desk.patience.earned = True
+        elif context.kind == "commentary":
+            desk.patience.renew()
         if context.kind == "instructions":
             desk.rules.append(context.text)
             desk.thread.revision += 1
@@ -217,4 +221,5 @@ class Delegator:
         if (delegation := self.desk.by_id.get(delegation_id)) is None:
             reason = f"This session has no delegation '{excerpt(delegation_id)}'."
             raise ProtocolError("invalid_value", reason, "delegation_id")
+        self.desk.patience.earned = True
         return delegation

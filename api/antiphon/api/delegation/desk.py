@@ -7,6 +7,7 @@ from datetime import datetime
 from zoneinfo import ZoneInfo
 
 from antiphon.api.delegation.jobs import Drop, Job, News, Order, is_last
+from antiphon.api.delegation.patience import Patience
 from antiphon.api.delegation.thread import Thread, note
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
@@ -82,6 +83,9 @@ class Desk:
     _jobs: dict[int, Callable[[News], None]] = field(default_factory=dict)
     _count: int = 0
     _kept_bytes: int = 0
+
+    def __post_init__(self) -> None:
+        self.patience = Patience(self.config)
 
     @property
     def own(self) -> Extensions:
@@ -201,20 +205,26 @@ class Desk:
 
     def run_timers(self) -> None:
         for one in self.open.copy():
-            if one.owed_s is not None and self.now_s - one.owed_s >= limits.CLIENT_TIMEOUT_S:
-                message = (
-                    f"The client left a delegation unanswered for {limits.CLIENT_TIMEOUT_S} s."
-                )
-                if one.excused:
-                    self.end(one, "completed")
-                else:
-                    self.end(one, "failed", ProtocolError("delegation_timeout", message))
+            if one.owed_s is not None and self.now_s - one.owed_s >= self.patience.seconds:
+                self._give_up(one)
             elif one.hold_at_s is not None and self.now_s >= one.hold_at_s:
                 one.hold_at_s = None
                 self.outlets.direct(Notice("holding", one.task))
             elif one.task is not None and not one.excused and self.now_s >= _notice_due_s(one):
                 one.notices += 1
                 self.outlets.direct(Notice("waiting", one.task))
+
+    def _give_up(self, delegation: Delegation) -> None:
+        message = f"The client left a delegation unanswered for {self.patience.seconds} s."
+        if delegation.excused:
+            self.end(delegation, "completed")
+        elif self.patience.earned:
+            self.end(delegation, "failed", ProtocolError("delegation_timeout", message))
+        else:
+            # Many a program stops at any error, and this one has done nothing wrong.
+            self.tell(events.Info(code="delegation_timeout", message=message))
+            self.end(delegation, "failed")
+            self.patience.ran_out()
 
     def note_progress(self, delegation: Delegation) -> None:
         delegation.hold_at_s, delegation.news_s, delegation.notices = None, self.now_s, 0

@@ -47,7 +47,7 @@ class Starts:
         model = resolve_model(body.session.model, self._gateway.roster.models)
         if (voices := (await self._gateway.voices()).get(model)) is not None:
             resolve_voice(body.session.audio.output.voice, voices)
-        config, lifetime_s = _dump(body.session), body.expires_after.seconds
+        config, lifetime_s = _for_media(body.session), body.expires_after.seconds
         value, row = await asyncio.to_thread(
             client_secrets.create, self._gateway.database, caller, config, lifetime_s
         )
@@ -143,11 +143,17 @@ def _own_config(body: requests.CreateSession) -> dict[str, Any]:
     if "format" in body.session.audio.model_fields_set:
         message = "WebRTC negotiates its own audio format. Leave 'session.audio.format' out."
         raise ProtocolError("invalid_value", message, "session.audio.format")
-    return _dump(body.session)
+    return _for_media(body.session)
 
 
 def _dump(config: SessionConfig) -> dict[str, Any]:
     return config.model_dump(exclude_none=True)
+
+
+def _for_media(config: SessionConfig) -> dict[str, Any]:
+    """Media waits longer for a client that asked for delegation, so the default is left out."""
+    unset = {"delegation"} - config.model_fields_set
+    return {name: value for name, value in _dump(config).items() if name not in unset}
 
 
 def _transport(answer: str) -> dict[str, Any]:

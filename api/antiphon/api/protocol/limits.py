@@ -48,6 +48,10 @@ MAX_KEPT_BYTES = 16 << 20
 WAITING_NOTICE_S = 10
 WAITING_REPEAT_S = 30
 CLIENT_TIMEOUT_S = 120
+# For a client that has answered none: if it set `delegation`, if it did not, and after a miss.
+FIRST_ANSWER_S = 40
+UNASKED_FIRST_ANSWER_S = 10
+IGNORED_TIMEOUT_S = 3
 DRAIN_TIMEOUT_S = 4
 
 START_TIMEOUT_S = 600
