@@ -2,7 +2,9 @@
 
 import asyncio
 import datetime
+import socket
 import ssl
+import threading
 from ipaddress import IPv4Address, IPv6Address, ip_network
 
 import httpx2
@@ -14,7 +16,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from antiphon.api.delegation.tools.addresses import Reach, literal
-from antiphon.api.delegation.tools.sender import Broken, NotAllowed, NotSent, Sender
+from antiphon.api.delegation.tools.sender import Broken, NotAllowed, NotSent, Sender, resolve
 from tests.api.tools.hook import Hook
 
 PUBLIC, PUBLIC_V6 = "93.184.215.14", "2606:2800:21f:cb07::1"
@@ -106,6 +108,28 @@ def test_only_a_failure_to_connect_moves_on_and_only_to_a_checked_address():
     assert network.reached == [PUBLIC_V6]
     with pytest.raises(NotSent, match="resolve"):
         Network(OSError()).post()
+
+
+def test_a_name_whose_server_hangs_holds_up_no_other(monkeypatch):
+    released = threading.Event()
+
+    def look_up(host, port, *args, **options):
+        if host == "hangs.test":
+            released.wait(10)
+        return [(0, 0, 0, "", (PUBLIC, 0))]
+
+    async def race():
+        stuck = [asyncio.create_task(resolve("hangs.test")) for _ in range(256)]
+        await asyncio.sleep(0)
+        try:
+            stuck.pop().cancel()
+            assert await asyncio.wait_for(resolve("answers.test"), 3) == [PUBLIC]
+        finally:
+            released.set()
+        assert await asyncio.gather(*stuck) == [[PUBLIC]] * 255
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    asyncio.run(race())
 
 
 def test_the_operator_allows_networks(monkeypatch):

@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import aclosing, suppress
 from dataclasses import dataclass
 
@@ -15,6 +16,11 @@ type Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
 # How long an address gets while the name has others to try.
 CONNECT_S = 2
+
+# A look-up cannot be cancelled, and the event loop runs very few at once. So a name whose server
+# hangs gets one of these threads, and holds up neither other names nor the backend's.
+_LOOK_UPS = ThreadPoolExecutor(64, "names")
+_running: dict[str, Future[list[str]]] = {}
 
 
 class NotAllowed(Exception):
@@ -38,7 +44,14 @@ class Reply:
 
 
 async def resolve(host: str) -> list[str]:
-    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    if (look_up := _running.get(host)) is None:
+        look_up = _running[host] = _LOOK_UPS.submit(_look_up, host)
+        look_up.add_done_callback(lambda _: _running.pop(host))
+    return await asyncio.shield(asyncio.wrap_future(look_up))
+
+
+def _look_up(host: str) -> list[str]:
+    found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     return [str(entry[4][0]) for entry in found]
 
 
