@@ -2,7 +2,6 @@
 
 import os
 import sys
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 
@@ -23,6 +22,7 @@ from antiphon.inference.device import Device
 from antiphon.inference.engine import SetupError
 from antiphon.inference.link import audio
 from antiphon.inference.link.pcm import from_pcm, to_pcm
+from antiphon.inference.threads import start_vital
 
 _COMPUTE_NICENESS = 5
 _SAMPLE = "Hello, and thank you for calling. I am glad to help, so tell me what you need."
@@ -69,11 +69,10 @@ class Parts:
                 loaded.set_exception(error)
                 return
             if parts.recognition is not parts.compute:
-                recognise = parts.recognition.run_forever
-                threading.Thread(target=recognise, name="recognition", daemon=True).start()
+                start_vital("recognition", parts.recognition.run_forever)
             parts.compute.run_forever()
 
-        threading.Thread(target=run, name="compute", daemon=True).start()
+        start_vital("compute", run)
         return loaded.result()
 
     def voice(self, name: str) -> Voice:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import os
-import threading
 from concurrent.futures import Future
 
 import httpx2
@@ -17,6 +16,7 @@ from antiphon.inference.composed.models.chat import Chat
 from antiphon.inference.composed.models.runtime import Steps
 from antiphon.inference.delegation.phrases import PHRASES
 from antiphon.inference.engine import StartError
+from antiphon.inference.threads import start_vital
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class RemoteAuthor:
             headers=headers, timeout=_STALL_S, limits=httpx2.Limits(max_connections=None)
         )
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="author", daemon=True).start()
+        start_vital("author", self._loop.run_forever)
         try:
             self.request([("user", "Hello.")], [], 1).result()
         except _FAULTS as error:

@@ -2,7 +2,6 @@
 
 import statistics
 import sys
-import threading
 from collections.abc import Sequence
 
 import torch
@@ -16,6 +15,7 @@ from antiphon.inference.native import checkpoint
 from antiphon.inference.native.model.runner import NoRoomError
 from antiphon.inference.native.served import STEP_BUDGET_MS, Served, read_options
 from antiphon.inference.native.session import NativeSession
+from antiphon.inference.threads import start_vital
 
 # The worker's frame clock, one Python thread, has time for about this many.
 DEFAULT_CAPACITY = 64
@@ -47,8 +47,7 @@ class NativeEngine(ComposedEngine):
     @classmethod
     def start(cls, parts: Parts, capacity: int | None = None) -> NativeEngine:
         engine = cls(parts, capacity)
-        run = engine.served.stepper.run_forever
-        threading.Thread(target=run, name="stepper", daemon=True).start()
+        start_vital("stepper", engine.served.stepper.run_forever)
         return engine
 
     def open(self, setup: Setup, entries: Sequence[Entry]) -> NativeSession:

@@ -42,7 +42,7 @@ _REPLAY_STEPS = 12
 _FINISHED_MS = 400
 # What has to be said waits for the end of the model's sentence, but no longer than this.
 _LONGEST_WAIT_MS = 2000
-# A new prompt stalls the model for a step or two, so it is taken in a lull if one comes in time.
+# A new prompt stalls the model, so it is taken in a lull if one comes in time.
 _LONGEST_STALE_MS = 3000
 
 
@@ -67,6 +67,8 @@ class NativeSession(ComposedSession):
         # Each silences the model until a turn is its to answer. `_held` also ends with the task.
         self._held = bool(self._desk.tasks.open)
         self._told_to_stop = False
+        # The model must not begin to answer a turn that looks like a task.
+        self._handing_over = False
         replayed = b"".join(entry.tokens for entry in entries if isinstance(entry, Replay))
         self._line = Line(secrets.randbits(64))
         past = np.frombuffer(replayed, "<u2").astype(np.int32).reshape(-1, WIDTH)
@@ -121,8 +123,7 @@ class NativeSession(ComposedSession):
             paused = utterance.caller.settled
             self._decision = self._desk.consider(utterance.text, self._turn_end_ms, paused)
         if self._decision:
-            self._held = self._decision.move != "answer"
-            self._told_to_stop &= self._held
+            self._handing_over = self._decision.move not in ("answer", "ignore")
 
     @override
     def _patience_ms(self) -> int | None:
@@ -151,6 +152,8 @@ class NativeSession(ComposedSession):
         self._desk.end_turn(turn, self._turn_end_ms, self._decision)
         if self._decision.move == "answer":
             self._dialogue.overhear("user", turn)
+            self._held = self._told_to_stop = False
+        self._held |= self._handing_over
         self._floor.finished(now_ms, asked=True)
 
     @override
@@ -159,12 +162,16 @@ class NativeSession(ComposedSession):
         dictated = super()._make(move, now_ms)
         words = [n.text for n in self._notes[noted:] if isinstance(n, Word) and n.role != "user"]
         tasks = self._desk.tasks
-        self._held &= bool(tasks.open or self._desk.agenda.lines or self._listener.utterance)
+        self._held &= bool(tasks.open or self._desk.agenda.lines)
+        self._handing_over &= bool(self._listener.utterance)
         silenced = bool(dictated or self._sounding) or self._held or self._told_to_stop
-        silenced |= self._hushed
+        silenced |= self._hushed or self._handing_over
         text = self._served.tokenizer.encode(" ".join(words)) if words else ()
         index = now_ms // FRAME_MS
-        self._line.inputs.append(Input(index, self._heard, dictated if silenced else None, text))
+        spare = not (dictated or self._listener.utterance)
+        self._line.inputs.append(
+            Input(index, self._heard, spare, dictated if silenced else None, text)
+        )
         self._collect()
         own = self._play_own(index, silenced)
         self._refresh_prompt()

@@ -3,9 +3,7 @@
 Media's ticks still set each session's time: it takes a step only when it has the frames for one.
 """
 
-import logging
 import math
-import os
 import threading
 import time
 from collections import deque
@@ -21,8 +19,6 @@ from antiphon.inference.native.model.batcher import UNFORCED, Batcher, Lane
 from antiphon.inference.native.model.shapes import STEP_MS, STEP_SAMPLES
 from antiphon.inference.native.model.tokens import Floats, Ints, Prompt
 
-log = logging.getLogger(__name__)
-
 BLOCK_FRAMES = STEP_MS // FRAME_MS
 _STEP_S = STEP_MS / 1000
 # A few sessions' extra step fits in this much slack.
@@ -34,10 +30,14 @@ _REMEMBERED_STEPS = 25
 
 
 class Input(NamedTuple):
-    """With `dictated` audio, which may be silence, the model is made to say that and `text`."""
+    """With `dictated` audio, which may be silence, the model is made to say that and `text`.
+
+    A `spare` frame holds no speech, so a session that has fallen behind can skip it.
+    """
 
     frame: int
     heard: bytes
+    spare: bool
     dictated: bytes | None = None
     text: Sequence[int] = ()
 
@@ -100,20 +100,21 @@ class Stepper:
         self._changed.set()
 
     def run_forever(self) -> None:
-        try:
-            while True:
-                self._changed.clear()
-                if not self.run_step():
-                    self._changed.wait(min(1, self._next_step_s - self._clock_s()))
-        except Exception:
-            # A device's faults are lasting, and only a new process gets a sound one.
-            log.exception("The native model failed")
-            os._exit(1)
+        while True:
+            self._changed.clear()
+            if not self.run_step():
+                self._changed.wait(min(1, self._next_step_s - self._clock_s()))
 
     def run_step(self) -> bool:
         """One live step or one pass of prefill. False if there is nothing to do for now."""
         self._seat_lines()
         live = {line: seat for line, seat in self._seats.items() if seat.lane.live}
+        for inputs in (line.inputs for line in live):
+            while len(inputs) >= 2 * BLOCK_FRAMES and all(
+                inputs[n].spare for n in range(BLOCK_FRAMES)
+            ):
+                for _ in range(BLOCK_FRAMES):
+                    inputs.popleft()
         now_s = self._clock_s()
         if not live:
             self._next_step_s = math.inf

@@ -82,6 +82,9 @@ class Trial:
                 if guest and guest.live:
                     guest = None
                     self._batcher.close(self._lanes.pop())
+            # Whoever is still waiting after a whole step counts with the wait so far.
+            waits_s = (float(clock_s[-1] - at_s) for at_s in arrivals_s)
+            prefills_ms += [wait_s * 1000 for wait_s in waits_s if wait_s > _STEP_S]
         gc.unfreeze()
         if guest:
             self._batcher.close(guest)

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import numpy as np
@@ -50,8 +51,8 @@ def recognising(whisper: BatchedWhisper, sessions: int) -> Iterator[list[float]]
     def run() -> None:
         next_s, gap_s = time.perf_counter(), _REREAD_S / (sessions * _SPEAKING_SHARE)
         runs_left: dict[float, int] = {}
-        while not stop.wait(0 if runs_left else max(0, next_s - time.perf_counter())):
-            while next_s <= time.perf_counter():
+        while runs_left or not stop.wait(max(0, next_s - time.perf_counter())):
+            while next_s <= time.perf_counter() and not stop.is_set():
                 runs_left[next_s] = _RUNS
                 next_s += gap_s
             whisper.answer([Question(asked_s, audio, range(_TOKENS)) for asked_s in runs_left])
@@ -59,9 +60,10 @@ def recognising(whisper: BatchedWhisper, sessions: int) -> Iterator[list[float]]
             passes_ms.extend((time.perf_counter() - asked_s) * 1000 for asked_s in ended)
             runs_left = {asked_s: left - 1 for asked_s, left in runs_left.items() if left > 1}
 
-    (thread := threading.Thread(target=run)).start()
-    try:
-        yield passes_ms
-    finally:
-        stop.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(run)
+        try:
+            yield passes_ms
+        finally:
+            stop.set()
+        running.result()

@@ -15,7 +15,8 @@ def tables(results: Results) -> str:
             sessions = f"**{point.sessions}**" if point is curve.best else point.sessions
             figures = point.p50_ms, point.p99_ms, point.memory_gb
             lines.append(_row(_label(curve), sessions, *(f"{x:.1f}" for x in figures)))
-    lines += ["", "Bold is the most sessions that fitted with p99 under 80 ms.", ""]
+    lines += ["", "Bold is the most sessions that fitted with p99 under 80 ms. Our memory leaves"]
+    lines += ["out the cache's idle pages, which are held from the start all the same.", ""]
     heads = "Live sessions", "Beside the model", "Step ms", "Late steps", "Prefill ms", "Reading ms"
     lines += _table(*heads)
     lines += [

@@ -29,8 +29,8 @@ from antiphon.inference.native.model.weights import Weights
 
 # A pass of the shorter length costs little more than reading the weights.
 PASS_FRAMES = PAGE_FRAMES, 4 * PAGE_FRAMES
-# Measured at full size: a session's codec memory with its share of the graphs', and the rest.
-_SESSION_BYTES, _WORKING_BYTES = 24 << 20, 1 << 30
+# Allowed at full size for a session's codec with its share of the graphs, and for all the rest.
+_SESSION_BYTES, _WORKING_BYTES = 24 << 20, 2 << 30
 
 
 class NoRoomError(Exception):
