@@ -96,9 +96,12 @@ class Call:
         return closed
 
     def _read(self):
+        opted_in = False
         try:
             while True:
-                event = wire.official(self.connection.recv_bytes())
+                event = wire.official(self.connection.recv_bytes(), opted_in)
+                if event["type"] == "session.started":
+                    opted_in = event["session"].get("antiphon", {}).get("events")
                 if event["type"] == "session.output_audio.delta":
                     self.frames.append(base64.b64decode(event["delta"]))
                 else:

@@ -12,9 +12,11 @@ from antiphon.inference.link.audio import FRAME_BYTES, SILENCE
 _OFFICIAL = TypeAdapter(ConnectServerEvent)
 
 
-def official(message):
+def official(message, opted_in=False):
     """The event as a dict, once it has validated with no coercion and no extra field."""
     event = json.loads(message)
+    if event["type"].startswith("antiphon.") and opted_in:
+        return event
     # A session echoes our own settings only to a client that gave them.
     extra = "allow" if "antiphon" in event.get("session", ()) else "forbid"
     _OFFICIAL.validate_json(message, strict=True, extra=extra)

@@ -29,9 +29,19 @@ def store_pages(
 ) -> None:
     """Stores them in one transaction. Entries that are stored already change nothing."""
     with database.begin() as db:
+        if db.get_bind().dialect.name == "sqlite":
+            # It has no FOR UPDATE, and a session that is deleted meanwhile must stay empty.
+            db.connection().exec_driver_sql("BEGIN IMMEDIATE")
         wanted = select(SessionRow).where(SessionRow.id.in_(page.session_id for page in pages))
         rows = {row.id: row for row in db.scalars(wanted.with_for_update())}
-        for page in pages:
+
+        def project_id(page: Page) -> str:
+            if isinstance(first := page.entries[0], Started):
+                return first.caller.project_id
+            return rows[page.session_id].project_id if page.session_id in rows else ""
+
+        # Bookkeepers lock projects' rows, and any other order could deadlock two followers.
+        for page in sorted(pages, key=project_id):
             row = rows.get(page.session_id)
             if row is None:
                 if not isinstance(started := page.entries[0], Started):
@@ -59,6 +69,7 @@ def close_orphans(
         select(SessionRow)
         .where(SessionRow.gateway_id == owner.gateway_id, SessionRow.closed_at.is_(None))
         .where(or_(replaced, SessionRow.media_id.not_in(media_ids)))
+        .order_by(SessionRow.project_id)
     )
     with database.begin() as db:
         for row in db.scalars(orphans.with_for_update()).all():
