@@ -13,6 +13,7 @@ from antiphon.inference.composed.models.decoder import (
     earlier_endings,
     shared_prefix,
 )
+from antiphon.inference.composed.models.embeddings import Embeddings
 from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph, log_softmax
 
 # Nothing more urgent can start during a run, and each token costs more as the context grows.
@@ -27,7 +28,7 @@ class LanguageModel(Chat):
         config = json.loads((folder / "config.json").read_bytes())
         super().__init__(folder)
         self._graph = load_graph(folder / "decoder.onnx")
-        self._embeddings = np.load(folder / "embeddings.npy", mmap_mode="r")
+        self._embeddings = Embeddings(folder / "embeddings.npy")
         self.context_tokens: int = config["max_position_embeddings"]
         self._shape = (
             config["num_hidden_layers"],
@@ -84,7 +85,7 @@ class LanguageModel(Chat):
         return float(np.exp(log_softmax(logits)[list(tokens)]).sum())
 
     def _read(self, state: DecoderState, tokens: Sequence[int], rows: Sequence[int]) -> Floats:
-        return state.read(tokens, self._embeddings[list(tokens)].astype(np.float32), rows)[0]
+        return state.read(tokens, self._embeddings[tokens], rows)[0]
 
     def _choose(self, logits: Floats, reply: list[int]) -> int:
         repeats: dict[int, int] = {}
