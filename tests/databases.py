@@ -52,10 +52,10 @@ def opened(url):
         engine.dispose()
 
 
-def dump(database):
-    """Every row of every table that is really there, as {table: [row as a dict]}."""
+def dump(database, *only):
+    """The rows of every table that is there, or of `only` these: {table: [row as a dict]}."""
     with database() as db:
-        (schema := MetaData()).reflect(db.connection())
+        (schema := MetaData()).reflect(db.connection(), only=only or None)
         return {
             name: [row._asdict() for row in db.execute(select(table).order_by(*table.primary_key))]
             for name, table in schema.tables.items()

@@ -1,7 +1,7 @@
 """Writes usage to the ledger, in the transaction that stores the journal's entries."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,10 +26,15 @@ class Totals:
     spend_micros: int
 
 
-def keep_books(db: Session, row: SessionRow, entries: Sequence[JournalEntry]) -> None:
+def keep_books(
+    db: Session,
+    row: SessionRow,
+    entries: Sequence[JournalEntry],
+    clock: Callable[[], float] = time.time,
+) -> None:
     spent = [entry for entry in entries if isinstance(entry, Spent)]
     if spent or any(map(_is_checkpoint, entries)):
-        charge(db, row, spent, int(time.time()))
+        charge(db, row, spent, int(clock()))
 
 
 def charge(db: Session, row: SessionRow, spent: Sequence[Spent], now_s: int) -> None:

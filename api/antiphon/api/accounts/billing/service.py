@@ -1,6 +1,8 @@
 """Billing in the api process. Without Stripe, all works but what needs Stripe."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from antiphon.api.accounts.billing import account, plans, reports
@@ -21,13 +23,15 @@ REPORT_DELAYS_S = (1, 2, 5, 15, 60, 300)
 
 
 class Billing:
-    def __init__(self, database: Database, sender: Sender) -> None:
+    def __init__(
+        self, database: Database, sender: Sender, clock: Callable[[], float] = time.time
+    ) -> None:
         self.database, self.backends = database, OwnBackends(database, open_vault(), sender)
         self._payments: Payments | None = None
         if stripe := StripeSettings.from_environment():
             from antiphon.api.accounts.billing.payments import desk
 
-            self._payments = desk.Payments(database, stripe)
+            self._payments = desk.Payments(database, stripe, clock)
 
     @property
     def payments(self) -> Payments:

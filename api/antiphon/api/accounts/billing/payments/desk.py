@@ -1,7 +1,6 @@
 """Runs Stripe's blocking calls on threads of their own, where a slow Stripe delays nothing else."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -25,8 +24,10 @@ MAX_WAITING = 256
 
 
 class Payments:
-    def __init__(self, database: Database, settings: StripeSettings) -> None:
-        self._database, self._secrets = database, settings.webhook_secrets
+    def __init__(
+        self, database: Database, settings: StripeSettings, clock: Callable[[], float]
+    ) -> None:
+        self._database, self._secrets, self._clock = database, settings.webhook_secrets, clock
         self._client = connect(settings)
         # The outbox does the retrying.
         self._reporter = connect(settings, retries=0)
@@ -49,11 +50,11 @@ class Payments:
 
     async def receive(self, body: bytes, signature: str | None) -> None:
         event = inbound.verify(body, signature, self._secrets)
-        await self._run(inbound.handle, self._database, self._client, event, int(time.time()))
+        await self._run(inbound.handle, self._database, self._client, event, int(self._clock()))
 
     async def send_report(self, row: OutboxRow) -> Result:
         def send() -> Result:
-            return metering.send(self._database, self._reporter, row.id, int(time.time()))
+            return metering.send(self._database, self._reporter, row.id, int(self._clock()))
 
         return await asyncio.wrap_future(self._report_threads.submit(send))
 
@@ -65,7 +66,7 @@ class Payments:
 
     async def reconcile(self, days: int, fix: bool) -> Findings:
         return await self._run(
-            Reconciler(self._database, self._client, days, int(time.time())).run, fix
+            Reconciler(self._database, self._client, days, int(self._clock())).run, fix
         )
 
     async def _run[*A, R](self, work: Callable[[*A], R], *args: *A) -> R:

@@ -60,6 +60,7 @@ def handle(database: Database, client: StripeClient, event: dict[str, Any], now_
 def _is_signed(body: bytes, signature: str | None, secret: str) -> bool:
     try:
         WebhookSignature.verify_header(body, signature, secret, Webhook.DEFAULT_TOLERANCE)
-    except SignatureVerificationError, UnicodeError:
+    # The library raises the last two for a body or a header that is not its kind of text.
+    except SignatureVerificationError, UnicodeError, TypeError:
         return False
     return True

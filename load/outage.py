@@ -1,0 +1,112 @@
+"""Takes the database away from running calls: python -m load.outage
+
+PostgreSQL is killed. SQLite is locked by another connection, so that nothing can be written.
+"""
+
+import argparse
+import asyncio
+import io
+import sqlite3
+import tempfile
+import time
+import wave
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, AsyncExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from load.caller import LATE_MS, Caller, call
+from tests.postgres import running_postgres
+from tests.records.helpers import TALKER
+from tests.server import running_server
+
+SESSION = {"model": "echo", "store": True, "antiphon": {"events": True}}
+LINE_INTERVAL_S = 2
+
+type Outage = Callable[[], AbstractContextManager[None]]
+
+
+@contextmanager
+def killed(postgres: Any) -> Iterator[None]:
+    postgres.kill()
+    yield
+    postgres.start()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    with closing(sqlite3.connect(path, check_same_thread=False)) as connection:
+        connection.execute("BEGIN EXCLUSIVE")
+        yield
+
+
+async def talk(callers: list[Caller], seconds: float) -> None:
+    for number in range(round(seconds / LINE_INTERVAL_S)):
+        line = f"{('user', 'assistant')[number % 2]}: Is this line {number}?"
+        event = {"type": "session.thinking.append", "content": line, "delegation_id": None}
+        for caller in callers:
+            await caller.connection.send(event)
+        await asyncio.sleep(LINE_INTERVAL_S)
+
+
+def is_whole(client: httpx.Client, caller: Caller) -> bool:
+    """Whether the stored messages, usage and recording are all that the client was told of."""
+    [closed] = (one.event for one in caller.events("session.closed"))
+    path = f"/live/sessions/{closed['session']['id']}"
+    finals = [one.event["message"] for one in caller.events("antiphon.transcript.final")]
+    with wave.open(io.BytesIO(client.get(f"{path}/content").content)) as recording:
+        recorded = recording.getnframes()
+    return bool(
+        finals
+        and client.get(f"{path}/transcript").json()["data"] == finals
+        and client.get(path).json()["usage"] == closed["usage"]
+        and recorded >= sum(len(chunk.samples) for chunk in caller.chunks)
+    )
+
+
+async def trial(name: str, server: Any, outage: Outage, calls: int, seconds: float) -> None:
+    async with AsyncExitStack() as stack:
+        dial = partial(call, server.base_url, server.key, SESSION)
+        callers = [await stack.enter_async_context(dial()) for _ in range(calls)]
+        await talk(callers, 4)
+        # On a thread, or these callers would stop reading.
+        await asyncio.to_thread((down := outage()).__enter__)
+        await talk(callers, seconds)
+        await asyncio.to_thread(down.__exit__, None, None, None)
+        await talk(callers, 4)
+    ended_s = time.monotonic()
+    headers = {"Authorization": f"Bearer {server.key}"}
+    with httpx.Client(base_url=server.base_url, headers=headers, trust_env=False) as client:
+        sessions = client.get("/live/sessions", params={"limit": 100}).json()["data"]
+        whole = sum(is_whole(client, caller) for caller in callers)
+    lateness_ms = [late_ms for caller in callers for _, late_ms in caller.lateness_ms()]
+    print(
+        f"| {name} | {len(lateness_ms):,} "
+        f"| {sum(one['latency']['late_frames'] for one in sessions)} "
+        f"| {sum(late_ms > LATE_MS for late_ms in lateness_ms)} (worst {max(lateness_ms):.0f} ms) "
+        f"| {whole} of {calls}, read in {time.monotonic() - ended_s:.1f} s |"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--calls", type=int, default=5, choices=range(1, 101), metavar="1..100")
+    parser.add_argument("--seconds", type=float, default=30)
+    args = parser.parse_args()
+    print("| Database | Frames | Filled by media | Late at the client | Whole records |")
+    print("|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder, running_postgres(durable=True) as postgres:
+        for name, url, outage in [
+            ("PostgreSQL", postgres.url(), partial(killed, postgres)),
+            ("SQLite", None, partial(locked, Path(folder, "SQLite/antiphon.db"))),
+        ]:
+            env = TALKER | {"ANTIPHON_DATABASE_URL": url}
+            with running_server(Path(folder, name), "--models", "echo", env=env) as server:
+                asyncio.run(trial(name, server, outage, args.calls, args.seconds))
+
+
+if __name__ == "__main__":
+    main()

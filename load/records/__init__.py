@@ -1,0 +1,1 @@
+"""Records and billing under load and under faults."""
