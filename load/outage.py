@@ -67,7 +67,7 @@ def is_whole(client: httpx.Client, caller: Caller) -> bool:
     )
 
 
-async def trial(name: str, server: Any, outage: Outage, calls: int, seconds: float) -> None:
+async def call_through(outage: Outage, server: Any, calls: int, seconds: float) -> list[Caller]:
     async with AsyncExitStack() as stack:
         dial = partial(call, server.base_url, server.key, SESSION)
         callers = [await stack.enter_async_context(dial()) for _ in range(calls)]
@@ -77,6 +77,10 @@ async def trial(name: str, server: Any, outage: Outage, calls: int, seconds: flo
         await talk(callers, seconds)
         await asyncio.to_thread(down.__exit__, None, None, None)
         await talk(callers, 4)
+    return callers
+
+
+def report(name: str, server: Any, callers: list[Caller]) -> None:
     ended_s = time.monotonic()
     headers = {"Authorization": f"Bearer {server.key}"}
     with httpx.Client(base_url=server.base_url, headers=headers, trust_env=False) as client:
@@ -87,7 +91,7 @@ async def trial(name: str, server: Any, outage: Outage, calls: int, seconds: flo
         f"| {name} | {len(lateness_ms):,} "
         f"| {sum(one['latency']['late_frames'] for one in sessions)} "
         f"| {sum(late_ms > LATE_MS for late_ms in lateness_ms)} (worst {max(lateness_ms):.0f} ms) "
-        f"| {whole} of {calls}, read in {time.monotonic() - ended_s:.1f} s |"
+        f"| {whole} of {len(callers)}, read in {time.monotonic() - ended_s:.1f} s |"
     )
 
 
@@ -105,7 +109,8 @@ def main() -> None:
         ]:
             env = TALKER | {"ANTIPHON_DATABASE_URL": url}
             with running_server(Path(folder, name), "--models", "echo", env=env) as server:
-                asyncio.run(trial(name, server, outage, args.calls, args.seconds))
+                callers = asyncio.run(call_through(outage, server, args.calls, args.seconds))
+                report(name, server, callers)
 
 
 if __name__ == "__main__":

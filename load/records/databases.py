@@ -90,6 +90,23 @@ def time_ms(case: Callable[[], object], most_s: float = 8) -> list[float]:
     return taken[WARMING:]
 
 
+def measure(filler: Filler, url: str, folder: Path) -> None:
+    env, key = {"ANTIPHON_DATABASE_URL": url}, f"Bearer {filler.secrets[0]}"
+    with (
+        running_server(folder, "--models", "echo", env=env) as server,
+        httpx.Client(
+            base_url=server.base_url,
+            headers={"Authorization": key},
+            trust_env=False,
+            timeout=30,
+        ) as http,
+    ):
+        for name, case in cases(filler, http).items():
+            median, p95 = np.percentile(taken := time_ms(case), [50, 95])
+            figures = f"median {median:6.1f} ms, p95 {p95:6.1f} ms, of {len(taken)}"
+            print(f"  {name:36}{figures}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("database", choices=["sqlite", "postgresql"])
@@ -110,20 +127,7 @@ def main() -> None:
             began_s = time.monotonic()
             filler.fill_to(size)
             print(f"{size} sessions, filled in {time.monotonic() - began_s:.0f} s", flush=True)
-            env, key = {"ANTIPHON_DATABASE_URL": url}, f"Bearer {filler.secrets[0]}"
-            with (
-                running_server(folder, "--models", "echo", env=env) as server,
-                httpx.Client(
-                    base_url=server.base_url,
-                    headers={"Authorization": key},
-                    trust_env=False,
-                    timeout=30,
-                ) as http,
-            ):
-                for name, case in cases(filler, http).items():
-                    median, p95 = np.percentile(taken := time_ms(case), [50, 95])
-                    figures = f"median {median:6.1f} ms, p95 {p95:6.1f} ms, of {len(taken)}"
-                    print(f"  {name:36}{figures}", flush=True)
+            measure(filler, url, folder)
 
 
 if __name__ == "__main__":

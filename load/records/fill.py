@@ -39,11 +39,8 @@ class Filler:
             for n in range(USERS)
         ]
         with self.database.begin() as db:
-            db.execute(
-                text(
-                    "CREATE TABLE users (n BIGINT PRIMARY KEY, key TEXT, by_user TEXT, by_tier TEXT)"
-                )
-            )
+            columns = "n BIGINT PRIMARY KEY, key TEXT, by_user TEXT, by_tier TEXT"
+            db.execute(text(f"CREATE TABLE users ({columns})"))
             db.execute(text("INSERT INTO users VALUES (:n, :key, :by_user, :by_tier)"), users)
 
     def fill_to(self, count: int) -> None:

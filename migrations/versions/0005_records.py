@@ -33,8 +33,12 @@ def upgrade() -> None:
         op.add_column("sessions", column)
     op.execute("UPDATE sessions SET created_unix_ms = created_at * 1000")
     op.drop_index("ix_sessions_project_id", "sessions")
-    order = ["created_unix_ms", "id"]
-    op.create_index("ix_sessions_project_id", "sessions", ["project_id", "deleted_at", *order])
+    listed = ["project_id", "deleted_at", "created_unix_ms", "id"]
+    op.create_index("ix_sessions_project_id", "sessions", listed)
+    active = sa.column("closed_at").is_(None)
+    op.create_index(
+        "ix_sessions_active", "sessions", listed, sqlite_where=active, postgresql_where=active
+    )
     op.create_index("ix_sessions_recording", "sessions", ["recording", "deleted_at"])
     op.create_table(
         "messages",
@@ -106,6 +110,7 @@ def downgrade() -> None:
     for table in "session_metadata", "journal_entries", "activities", "messages":
         op.drop_table(table)
     op.drop_index("ix_sessions_recording", "sessions")
+    op.drop_index("ix_sessions_active", "sessions")
     op.drop_index("ix_sessions_project_id", "sessions")
     op.create_index("ix_sessions_project_id", "sessions", ["project_id"])
     for column in _added_columns():

@@ -2,6 +2,7 @@
 
 import asyncio
 import tracemalloc
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -21,7 +22,7 @@ from antiphon.api.records.shelves import Folder, open_shelf
 from antiphon.api.records.spool import Spool
 from antiphon.api.store.database import StoreError
 from antiphon.api.store.record_tables import MessageRow
-from antiphon.api.store.sessions import Owner, find_session, store_pages
+from antiphon.api.store.sessions import Owner, close_orphans, find_session, store_pages
 from antiphon.api.store.tables import Project
 from antiphon.inference.link.entries import Replay, Setup, Word
 from tests.api import wire
@@ -141,6 +142,14 @@ def test_a_session_that_is_deleted_in_mid_call_keeps_only_its_usage(shop):
     erasure.delete_session(shop.database, "live_1", NOON_S)
     shop.store("live_1", 2, entries[2:])
     assert counts(shop.database) == [0, 0, 0] and shop.row("live_1").usage_s == 9
+
+
+def test_a_stored_session_whose_media_process_died_gets_its_ending(shop):
+    shop.store("live_1", 0, shop.entries("live_1", store=True)[:2])
+    close_orphans(shop.database, replace(OWNER, boot_id="boot_2"), ["media-0"], [keep_records])
+    kinds = [row["kind"] for row in dump(shop.database)["journal_entries"]]
+    assert kinds == ["Started", "Word", "Ended"]
+    assert shop.row("live_1").close_reason == "connection_lost"
 
 
 def test_lists_are_paged_and_filtered(shop, database, tmp_path):

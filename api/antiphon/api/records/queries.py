@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
-from sqlalchemy import exists, select, tuple_
-from sqlalchemy.orm import aliased
+from sqlalchemy import exists, func, select, tuple_
+from sqlalchemy.orm import Session, aliased
 
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.api.records.keeping import metadata_digest
 from antiphon.api.store.database import Database
 from antiphon.api.store.record_tables import ActivityRow, MessageRow, MetadataRow
 from antiphon.api.store.tables import SessionRow
+
+# A search for several pairs of metadata walks the rarest. They are counted this far to find it.
+_COMMON_SESSIONS = 1_000
 
 
 @dataclass(frozen=True)
@@ -29,25 +33,28 @@ def list_sessions(
 ) -> list[SessionRow]:
     query = select(SessionRow).limit(count)
     time, session_id = SessionRow.created_unix_ms, SessionRow.id
-    if digests := [metadata_digest(project_id, *pair) for pair in search.metadata.items()]:
-        # A digest is of one project, and a deleted session has none.
-        time, session_id = MetadataRow.created_unix_ms, MetadataRow.session_id
-        query = query.join(MetadataRow).where(MetadataRow.digest == digests[0])
-        for digest in digests[1:]:
-            also = aliased(MetadataRow)
-            query = query.where(
-                exists().where(also.session_id == session_id, also.digest == digest)
-            )
-    else:
-        query = query.filter_by(project_id=project_id, deleted_at=None)
-    if search.from_unix_ms is not None:
-        query = query.where(time >= search.from_unix_ms)
-    if search.until_unix_ms is not None:
-        query = query.where(time < search.until_unix_ms)
-    if search.active is not None:
-        is_active = SessionRow.closed_at.is_(None)
-        query = query.where(is_active if search.active else ~is_active)
+    digests = [metadata_digest(project_id, *pair) for pair in search.metadata.items()]
     with database() as db:
+        # Active sessions are few, and have an index of their own.
+        if digests and not search.active:
+            if len(digests) > 1:
+                digests.sort(key=partial(_commonness, db))
+            # A digest is of one project, and a deleted session has none.
+            time, session_id = MetadataRow.created_unix_ms, MetadataRow.session_id
+            query = query.join(MetadataRow).where(MetadataRow.digest == digests.pop(0))
+        else:
+            query = query.filter_by(project_id=project_id, deleted_at=None)
+        for digest in digests:
+            also = aliased(MetadataRow)
+            has_pair = exists().where(also.session_id == session_id, also.digest == digest)
+            query = query.where(has_pair)
+        if search.from_unix_ms is not None:
+            query = query.where(time >= search.from_unix_ms)
+        if search.until_unix_ms is not None:
+            query = query.where(time < search.until_unix_ms)
+        if search.active is not None:
+            is_active = SessionRow.closed_at.is_(None)
+            query = query.where(is_active if search.active else ~is_active)
         if after is not None:
             # It may have been deleted since, as by a client that deletes page after page.
             last = db.get(SessionRow, after)
@@ -81,6 +88,13 @@ def list_activity(
                 raise _bad_cursor(after)
             query = query.where(ActivityRow.position > last.position)
         return list(db.scalars(query.order_by(ActivityRow.position).limit(count)))
+
+
+def _commonness(db: Session, digest: str) -> int:
+    # Without the order, PostgreSQL would scan the table for a common digest.
+    some = select(MetadataRow.created_unix_ms).filter_by(digest=digest)
+    some = some.order_by(MetadataRow.created_unix_ms).limit(_COMMON_SESSIONS)
+    return db.scalars(select(func.count()).select_from(some.subquery())).one()
 
 
 def _bad_cursor(after: str) -> ProtocolError:

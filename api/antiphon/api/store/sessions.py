@@ -74,6 +74,7 @@ def close_orphans(
     with database.begin() as db:
         for row in db.scalars(orphans.with_for_update()).all():
             ended = Ended("connection_lost", row.usage_s, row.created_at + row.usage_s)
+            row.journal_end += 1
             _apply(db, row, [ended], bookkeepers)
 
 

@@ -2,7 +2,17 @@
 
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, ForeignKey, Index, MetaData, String, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ForeignKey,
+    Index,
+    MetaData,
+    String,
+    Text,
+    UniqueConstraint,
+    column,
+)
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 
@@ -78,6 +88,12 @@ class SessionRow(Base):
     __table_args__ = (
         Index(None, "gateway_id", "closed_at"),
         Index(None, "project_id", "deleted_at", "created_unix_ms", "id"),
+        Index(
+            "ix_sessions_active",
+            *("project_id", "deleted_at", "created_unix_ms", "id"),
+            sqlite_where=column("closed_at").is_(None),
+            postgresql_where=column("closed_at").is_(None),
+        ),
         Index(None, "recording", "deleted_at"),
     )
 
