@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import time
 
 from antiphon.api.cli import accounts, values
 from antiphon.api.cli.errors import CommandError
@@ -35,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from antiphon.api.accounts import audit, projects, requests
+    from antiphon.api.accounts.quotas import slots
 
     fields = accounts.given(args, "name", "retention_days", "keep_transcripts")
     with accounts.opened() as database:
@@ -54,10 +56,14 @@ def run(args: argparse.Namespace) -> int:
             case _:
                 rows = [projects.find(database, args.project)]
         records = [projects.describe(row) for row in rows]
+        if args.action == "show":
+            records[0]["used"] = slots.in_use(database, rows[0], time.time())
     if args.json:
         print(json.dumps({"projects": records} if args.action == "list" else records[0]))
         return 0
     for record in records:
         record["quotas"] = accounts.show_limits(record["limits"])
     print_table(records, "id", "name", "status", "retention_days", "keep_transcripts", "quotas")
+    if args.action == "show":
+        print(f"\nIn use: {accounts.show_limits(records[0]['used'])}")
     return 0

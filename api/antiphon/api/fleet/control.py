@@ -14,6 +14,7 @@ from antiphon.api.conversation.tape import Take
 from antiphon.api.delegation.jobs import Attend, Progress
 from antiphon.api.media.webrtc.terms import Identity, Terms
 from antiphon.api.protocol.errors import ErrorBody, ProtocolError
+from antiphon.api.protocol.limits import MAX_SESSION_S
 from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.connection import Connection, LinkError
 from antiphon.inference.link.entries import Record
@@ -84,6 +85,40 @@ class Done(Record, frozen=True):
     pass
 
 
+class Count(Record, frozen=True):
+    """Asks for a `Census`."""
+
+
+class Census(Record, frozen=True):
+    """Whose each call is, by session ID, started or not. `listeners` have sidebands."""
+
+    calls: dict[str, Caller]
+    listeners: list[Caller]
+
+
+class Verdict(Record, frozen=True):
+    """For all of a caller's calls. A `fault` ends them, after the `warning` if there is one."""
+
+    caller: Caller
+    # An `info` event's code and message.
+    warning: tuple[str, str] | None
+    # An `ErrorBody`.
+    fault: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, caller: Caller, warning: tuple[str, str] | None, error: ProtocolError) -> Self:
+        return cls(caller, warning, error.body().model_dump())
+
+    def error(self) -> ProtocolError | None:
+        return ErrorBody.model_validate(self.fault).error() if self.fault else None
+
+
+class Enforce(Record, frozen=True):
+    """api repeats a verdict for as long as it holds. The answer is `Done`."""
+
+    verdicts: list[Verdict]
+
+
 class Invitation(Record, frozen=True):
     """A WebRTC peer whose answer was written for the media process of this `identity`."""
 
@@ -100,6 +135,7 @@ class Begin(Record, frozen=True):
     config: dict[str, Any]
     peer: Invitation | None
     by_secret: bool = False
+    longest_s: int = MAX_SESSION_S
 
 
 class Outcome(Record, frozen=True):
@@ -149,13 +185,14 @@ class Deny(Record, frozen=True):
 class Handover(Record, frozen=True):
     """Goes with a client's socket: whose it is, and the upgrade response that media is to send.
 
-    Without a `session_id`, the socket is for a new session.
+    With `Via.SOCKET` it is for a new session, which may last `longest_s`.
     """
 
     caller: Caller
     response: bytes
     via: Via
-    session_id: str | None
+    session_id: str
+    longest_s: int = MAX_SESSION_S
 
 
 type Request = (
@@ -164,6 +201,8 @@ type Request = (
     | DatabaseFull
     | Collect
     | HangUp
+    | Count
+    | Enforce
     | Begin
     | Find
     | AwaitTickets
@@ -171,7 +210,7 @@ type Request = (
     | Attend
     | Progress
 )
-type Answer = Report | Pages | Takes | Done | Outcome | Found | Tickets
+type Answer = Report | Pages | Takes | Done | Census | Outcome | Found | Tickets
 
 
 class MediaClient:

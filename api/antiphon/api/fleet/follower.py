@@ -68,6 +68,12 @@ class Follower:
     async def hang_up(self, session_id: str) -> bool:
         return await self._request(control.HangUp(session_id), control.Done) is not None
 
+    async def census(self) -> control.Census | None:
+        return await self._request(control.Count(), control.Census)
+
+    async def enforce(self, verdicts: list[control.Verdict]) -> None:
+        await self._request(control.Enforce(verdicts), control.Done)
+
     async def catch_up(self) -> None:
         """Stores what the journals hold now. What it cannot store, media offers again."""
         async with self._storing:

@@ -91,6 +91,7 @@ async def serve(
             signalling.purge_secrets(),
             gateway.tools.run(),
             gateway.courier.run(),
+            gateway.warden.run(),
             sweep(gateway.database, gateway.recordings),
             *map(gateway.recordings.follow, gateway.followers.values()),
             credentials.note_uses(),

@@ -4,7 +4,14 @@ import asyncio
 import re
 from contextlib import closing
 
+from msgspec.structs import replace
+
 from antiphon.api.accounts.billing.service import Billing
+from antiphon.api.accounts.events import announce
+from antiphon.api.accounts.events.endpoints import Endpoints
+from antiphon.api.accounts.events.poster import AT_ONCE, Poster
+from antiphon.api.accounts.quotas.warden import Warden
+from antiphon.api.conversation.journal import Caller, new_session_id
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.follower import Follower
@@ -14,6 +21,7 @@ from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.outbox.courier import Courier
 from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt, too_many_connections
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
+from antiphon.api.protocol.permissions import Via
 from antiphon.api.records.recordings import Recordings
 from antiphon.api.records.shelves import open_shelf
 from antiphon.api.records.spool import Spool
@@ -21,10 +29,22 @@ from antiphon.api.settings import data_dir
 from antiphon.api.store.database import Database
 from antiphon.api.store.sessions import find_session
 from antiphon.api.store.tables import SessionRow
+from antiphon.api.store.vault import open_vault
 
 _SESSION_ID = re.compile(r"live_[A-Za-z0-9_-]{1,128}")
 # Longer than media takes to give up on frozen workers.
 BEGIN_TIMEOUT_S = 10
+
+
+class Unanswered(ServerError):
+    """The session may have started all the same."""
+
+    def __init__(self) -> None:
+        super().__init__("server_unavailable", str(unavailable()))
+
+
+class Stale(Exception):
+    """The peer is spent, or was made for an earlier run of its media process."""
 
 
 def unavailable() -> ServerError:
@@ -47,6 +67,10 @@ class Gateway:
         self.billing = Billing(database, self.tools.sender)
         self.billing.deliver_by(self.courier)
         self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
+        self.warden = Warden(database, roster.gateway_id, self.followers.values())
+        self.endpoints = Endpoints(database, vault := open_vault())
+        self.poster = Poster(database, vault, self.tools.sender)
+        self.courier.register(announce.KIND, self.poster.send, at_once=AT_ONCE)
         self.recordings = Recordings(
             database, roster.gateway_id, self.followers, Spool(data_dir() / "spool"), open_shelf()
         )
@@ -75,17 +99,28 @@ class Gateway:
                 return follower, report
         raise self._no_room()
 
-    async def begin(self, follower: Follower, request: control.Begin) -> control.Outcome:
-        """If it raises, the session may have started all the same."""
-        try:
-            link = await follower.connect()
-        except OSError:
-            return control.Outcome.of(unavailable())
-        try:
-            with closing(link):
-                return await link.request(request, control.Outcome, BEGIN_TIMEOUT_S)
-        except OSError:
-            raise unavailable() from None
+    async def begin(self, follower: Follower, request: control.Begin) -> None:
+        """Admits and starts a session. Raises `Stale`, `Unanswered` or why it was refused."""
+        async with self.warden.admission(request.session_id, request.caller) as longest_s:
+            request = replace(request, longest_s=longest_s)
+            try:
+                link = await follower.connect()
+            except OSError:
+                raise unavailable() from None
+            try:
+                with closing(link):
+                    outcome = await link.request(request, control.Outcome, BEGIN_TIMEOUT_S)
+            except OSError:
+                raise Unanswered from None
+            outcome.raise_fault()
+            if outcome.stale:
+                raise Stale
+
+    async def open_socket(self, upgrade: Upgrade, caller: Caller, response: bytes) -> None:
+        """Admits a session that the client is to start on this socket."""
+        async with self.warden.admission(session_id := new_session_id(), caller) as longest_s:
+            given = control.Handover(caller, response, Via.SOCKET, session_id, longest_s)
+            await self.hand_over(upgrade, given)
 
     async def hand_over(
         self, upgrade: Upgrade, given: control.Handover, owner: Follower | None = None

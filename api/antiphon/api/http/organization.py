@@ -1,6 +1,7 @@
 """The operator's routes, at the paths of OpenAI's administration API, and a project's own."""
 
 import asyncio
+import time
 from typing import Any
 
 from starlette.requests import Request
@@ -8,12 +9,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from antiphon.api.accounts import audit, keys, projects, requests
+from antiphon.api.accounts.quotas import slots
 from antiphon.api.http.bodies import read_body
 from antiphon.api.http.credentials import Credentials, scope_for
 from antiphon.api.http.paging import page, paging
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.store.database import Database
-from antiphon.api.store.tables import Key, Project
+from antiphon.api.store.tables import ApiKey, Key, Project
 
 ROOT = "/v1/organization"
 PROJECT = ROOT + "/projects/{project_id}"
@@ -32,6 +34,11 @@ def organization_routes(database: Database, credentials: Credentials) -> list[Ro
         if keys.project_of(key) != (project and project.id):
             raise keys.no_key(key_id)
         return key
+
+    async def used(row: Project | Key) -> dict[str, Any]:
+        if not isinstance(row, Project | ApiKey):
+            return {}
+        return {"used": await asyncio.to_thread(slots.in_use, database, row, time.time())}
 
     async def key_fields(request: Request) -> requests.OperatorKeyFields:
         of_project = "project_id" in request.path_params
@@ -61,7 +68,7 @@ def organization_routes(database: Database, credentials: Credentials) -> list[Ro
             fields = await read_body(request, model)
             await asyncio.to_thread(projects.change, database, actor, which, fields)
         row = await asyncio.to_thread(projects.find, database, which)
-        return JSONResponse(projects.describe(row))
+        return JSONResponse(projects.describe(row) | await used(row))
 
     async def project(request: Request) -> Response:
         actor, which = await credentials.operator(request), request.path_params["project_id"]
@@ -97,7 +104,7 @@ def organization_routes(database: Database, credentials: Credentials) -> list[Ro
         if request.method in _CHANGES:
             fields = await key_fields(request)
             row = await asyncio.to_thread(keys.change, database, actor, row.id, fields)
-        return JSONResponse(keys.describe(row))
+        return JSONResponse(keys.describe(row) | await used(row))
 
     async def rotate(request: Request) -> Response:
         actor, row = await credentials.operator(request), await key_in_path(request)

@@ -17,6 +17,7 @@ from antiphon.api.console.pages import page_routes
 from antiphon.api.http.billing import billing_routes
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.errors import FAULTS, error_response
+from antiphon.api.http.events import event_routes
 from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.records import Records
@@ -111,6 +112,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         ),
         *organization_routes(gateway.database, credentials),
         *billing_routes(gateway.billing, credentials),
+        *event_routes(gateway, credentials),
         *tool_routes(gateway.tools, credentials),
         WebSocketRoute("/{path:path}", no_route),
         *page_routes(),

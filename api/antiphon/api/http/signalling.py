@@ -20,7 +20,7 @@ from antiphon.api.conversation.journal import Caller, new_session_id
 from antiphon.api.fleet import control
 from antiphon.api.fleet.follower import RECONNECT_S, Follower
 from antiphon.api.http.credentials import spent_secret
-from antiphon.api.http.gateway import Gateway, unavailable
+from antiphon.api.http.gateway import Gateway, Stale, Unanswered, unavailable
 from antiphon.api.media.webrtc.negotiation import Offer
 from antiphon.api.media.webrtc.terms import Terms, new_peer_id
 from antiphon.api.protocol.errors import ProtocolError
@@ -60,8 +60,10 @@ class Signalling:
     ) -> Answered:
         follower, peer, answer = await self._invite(offer)
         begin = control.Begin(new_session_id(), caller, config, peer)
-        if not _has_begun(await self._gateway.begin(follower, begin)):
-            raise unavailable()
+        try:
+            await self._gateway.begin(follower, begin)
+        except Stale:
+            raise unavailable() from None
         return Answered(begin.session_id, answer)
 
     async def start_with_secret(self, secret: ClientSecret, offer: Offer) -> Answered:
@@ -171,10 +173,15 @@ class Signalling:
             raise spent_secret()
         caller = Caller(secret.project_id, secret.key_id)
         begin = control.Begin(secret.session_id, caller, secret.config, peer, by_secret=True)
-        outcome = await self._gateway.begin(follower, begin)
-        if outcome.fault or outcome.stale:
-            await self._db(client_secrets.refund, secret.session_id, user)
-        return _has_begun(outcome)
+        try:
+            await self._gateway.begin(follower, begin)
+        except (Stale, ProtocolError, SQLAlchemyError) as error:
+            if not isinstance(error, Unanswered):
+                await self._db(client_secrets.refund, secret.session_id, user)
+            if isinstance(error, Stale):
+                return False
+            raise
+        return True
 
     def _turn(self, secret: ClientSecret) -> asyncio.Lock:
         return self._turns.setdefault(secret.session_id, asyncio.Lock())
@@ -183,8 +190,3 @@ class Signalling:
         self, query: Callable[Concatenate[Database, P], R], *args: P.args, **kwargs: P.kwargs
     ) -> R:
         return await asyncio.to_thread(query, self._gateway.database, *args, **kwargs)
-
-
-def _has_begun(outcome: control.Outcome) -> bool:
-    outcome.raise_fault()
-    return not outcome.stale

@@ -91,7 +91,7 @@ class Starts:
             # A browser hides the answer to a failed upgrade from its page.
             await websocket.accept(SUBPROTOCOL)
             await websocket.send_text(ErrorEvent(error=error.body()).encode().decode())
-            passing = isinstance(error, ServerError)
+            passing = isinstance(error, ServerError) or error.code == "rate_limit_exceeded"
             Upgrade.of(websocket).transport.resume_reading()
             await websocket.close(
                 CloseCode.TRY_AGAIN_LATER if passing else CloseCode.POLICY_VIOLATION
@@ -113,7 +113,7 @@ class Starts:
         upgrade = Upgrade.of(websocket)
         response = upgrade.acceptance(SUBPROTOCOL if uses_subprotocol(websocket) else None)
         if isinstance(holder, Caller):
-            await gateway.hand_over(upgrade, Handover(holder, response, Via.SOCKET, None))
+            await gateway.open_socket(upgrade, holder, response)
             return
         if (session_id := websocket.query_params.get("fallback")) is None:
             owner = await self._signalling.start_for_socket(holder)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from antiphon.api.conversation.journal import Caller
 from antiphon.api.conversation.outbox import Outbox
 from antiphon.api.delegation.jobs import News
 from antiphon.api.media.dispatch import Dispatch
@@ -36,7 +37,11 @@ class Client(Protocol):
 
 
 class Sideband(Client, Protocol):
+    caller: Caller
+
     def reflect(self, message: bytes) -> None: ...
+
+    def leave(self, reason: CloseReason, error: ProtocolError | None = None) -> None: ...
 
 
 class Call:
@@ -94,6 +99,9 @@ class Call:
 
     def close(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
         self._step(self.session.close, reason, time.monotonic(), error)
+
+    def curtail(self, warning: tuple[str, str] | None, error: ProtocolError | None) -> None:
+        self._step(self.session.curtail, warning, error, time.monotonic())
 
     def worker_lost(self) -> None:
         error = ServerError("worker_lost", "The worker that ran this session stopped.")

@@ -121,6 +121,11 @@ class MediaServer:
                 if call := board.calls.get(request.session_id):
                     call.close("close_requested")
                 answer(control.Done())
+            case control.Count():
+                answer(board.census())
+            case control.Enforce():
+                board.enforce(request.verdicts)
+                answer(control.Done())
             case control.Begin():
                 board.begin(request, answer)
             case control.Find():

@@ -10,13 +10,22 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
-from antiphon.api.conversation.journal import Caller, Ended, Journal, Metered, Spent, Started
+from antiphon.api.conversation.journal import (
+    Caller,
+    Ended,
+    Journal,
+    Metered,
+    Spent,
+    Started,
+    Transport,
+)
 from antiphon.api.conversation.scribe import Scribe
 from antiphon.api.conversation.tape import Tape
 from antiphon.api.delegation import jobs
 from antiphon.api.delegation.delegator import Delegator
 from antiphon.api.delegation.desk import Desk, Outlets
 from antiphon.api.media.appends import Appends
+from antiphon.api.media.curfew import Curfew
 from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
 from antiphon.api.media.stream import ClientOutput, Line, Stream
 from antiphon.api.protocol import client_events as commands
@@ -76,8 +85,10 @@ class Session:
         models: Sequence[str],
         now_s: float,
         unix_offset_s: float,
+        longest_s: int = limits.MAX_SESSION_S,
     ) -> None:
-        self.id, self.epoch = session_id, 0
+        self.id, self.caller, self.epoch = session_id, caller, 0
+        self.transport: Transport = "websocket"
         self.state = State.WAITING
         self.connected = self.by_secret = False
         self.refusal: ProtocolError | None = None
@@ -90,7 +101,8 @@ class Session:
         self._missed: deque[Direction] = deque(maxlen=_MAX_MISSED_DIRECTIONS)
         # While a running response is let finish: the deadline, and the `session.close`.
         self._closing: tuple[float, str | None] | None = None
-        self._caller, self._models, self._unix_offset_s = caller, models, unix_offset_s
+        self._models, self._unix_offset_s = models, unix_offset_s
+        self._longest_s, self._curfew = longest_s, Curfew()
         self._deadline_s = now_s + limits.START_TIMEOUT_S
         self._appends = Appends(self.journal)
         self._standby: Standby | None = None
@@ -190,13 +202,13 @@ class Session:
         tape = Tape(self.id, self._recording_failed) if config.store else None
         outlets = self.to_client.append, self._delegator.hear_word
         self.stream = Stream(config, self.journal, self._scribe, tape, *outlets)
-        self._ends_s = now_s + limits.MAX_SESSION_S
-        self._expires_at = int(unix_s) + limits.MAX_SESSION_S
+        self._ends_s = now_s + self._longest_s
+        self._expires_at = int(unix_s) + self._longest_s
         if config.wake_policy:
             self._standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
         self._has_format = not self._begun_by_api
         settings = self._resource().model_dump(exclude_none=True, exclude=_UNSTORED)
-        self.journal.add(Started(self._caller, self._setup, settings, unix_s))
+        self.journal.add(Started(self.caller, self._setup, settings, unix_s, self.transport))
         for entry in self._first_entries():
             self.journal.add(entry)
         self._delegator.seed(self._seeds())
@@ -223,6 +235,9 @@ class Session:
     def tick(self, now_s: float) -> link.InputFrame | None:
         if now_s >= self._deadline_s:
             self._expire(now_s)
+        elif self.connected and (left_s := self._deadline_s - now_s) <= limits.WARNING_S:
+            message = f"The session reaches its longest time in {left_s:.0f} s."
+            self.curtail(("session_expiring", message), None, now_s)
         if self._closing and (now_s >= self._closing[0] or not self._delegator.streaming):
             self.close("close_requested", now_s, event_id=self._closing[1])
         if self.state is not State.RUNNING or not self.connected or (stream := self.stream) is None:
@@ -270,6 +285,17 @@ class Session:
                 self._delegator.take_note(note)
         if frame.notes:
             self._advance()
+
+    def curtail(
+        self, warning: tuple[str, str] | None, error: ProtocolError | None, now_s: float
+    ) -> None:
+        """`error` ends it, once a client that is there has had a moment with the `warning`."""
+        if warning and self.connected and self.state is State.RUNNING:
+            self.to_client += self._curfew.warn(*warning, now_s)
+            if not self._curfew.has_had_grace(warning[0], now_s):
+                return
+        if error:
+            self.close("expired", now_s, error)
 
     def close(
         self,
@@ -347,7 +373,7 @@ class Session:
 
     def _expire(self, now_s: float) -> None:
         if self.connected:
-            message = f"The session reached its limit of {limits.MAX_SESSION_S} seconds."
+            message = f"The session reached its limit of {self._longest_s} seconds."
             self.close("expired", now_s, ProtocolError("session_expired", message))
         elif self._begun_by_api:
             message = f"The client did not connect within {limits.CONNECT_TIMEOUT_S} seconds."
@@ -415,7 +441,7 @@ class Session:
         tell, opted_in = self.to_client.append, config.antiphon and config.antiphon.events
         self._scribe = Scribe(self.journal, tell if opted_in else None)
         outlets = Outlets(tell, self._direct, self.to_api.append, self._scribe.witness)
-        project_id = self._caller.project_id
+        project_id = self.caller.project_id
         desk = Desk(self.id, project_id, config, outlets, self._unix_offset_s, now_s)
         self._delegator = Delegator(desk)
         self.state = State.OPENING

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from antiphon.api.conversation.journal import Caller, new_session_id
+from antiphon.api.conversation.journal import Caller
 from antiphon.api.conversation.outbox import MAX_JOURNALS, Outbox
 from antiphon.api.fleet import control
 from antiphon.api.media.call import Call
@@ -82,9 +82,10 @@ class Switchboard:
         if self._stopping or not (self.accepting or (peer and peer.id in self.port.peers)):
             answer(control.Outcome.of(too_many_connections()))
             return
-        call = self._new_call(request.session_id, request.caller)
-        self.calls[request.session_id], call.session.by_secret = call, request.by_secret
+        call = self._new_call(request.session_id, request.caller, request.longest_s)
+        call.session.by_secret = request.by_secret
         if peer:
+            call.session.transport = "webrtc"
             self.port.join(peer.id, call, peer.terms)
 
         def on_begun() -> None:
@@ -104,26 +105,48 @@ class Switchboard:
             return found(peer.id, peer.terms)
         return found()
 
+    def census(self) -> control.Census:
+        calls = [call for call in self.calls.values() if call.session.state is not State.CLOSED]
+        listeners = [sideband.caller for call in calls for sideband in call.sidebands]
+        return control.Census({one.session.id: one.session.caller for one in calls}, listeners)
+
+    def enforce(self, verdicts: Sequence[control.Verdict]) -> None:
+        rulings = {one.caller: (one.warning, one.error()) for one in verdicts}
+        for call in self.calls.values():
+            if ruling := rulings.get(call.session.caller):
+                call.curtail(*ruling)
+            for sideband in call.sidebands:
+                warning, error = rulings.get(sideband.caller, (None, None))
+                # Listening uses no quota, so only a fault of the key itself ends it.
+                if error and not warning:
+                    sideband.leave("expired", error)
+
     async def adopt(self, client: socket.socket, given: control.Handover) -> None:
-        if given.session_id is None:
-            call = self._new_call(new_session_id(), given.caller)
+        if given.via is Via.SOCKET:
+            # Before any `await`, since api takes a call that is not counted to have ended.
+            call = self._new_call(given.session_id, given.caller, given.longest_s)
         elif found := self.calls.get(given.session_id):
             call = found
         else:
             return
         join = partial(self._join, call, given.via)
-        await asyncio.get_running_loop().connect_accepted_socket(
-            lambda: WebSocket(given.response, call, given.via, join, self._sockets), client.dup()
-        )
+        try:
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: WebSocket(given, call, join, self._sockets), client.dup()
+            )
+        except OSError:
+            if given.via is Via.SOCKET:
+                call.close("connection_lost")
 
     def _join(self, call: Call, via: Via, client: WebSocket) -> bool:
         """api has checked all this, but the call may have moved on since."""
         session = call.session
         if via is Via.SOCKET:
-            self.calls[session.id], call.client = call, client
-        elif session.state is not State.RUNNING:
+            call.client = client
+            return session.state is not State.CLOSED
+        if session.state is not State.RUNNING:
             return False
-        elif via is Via.SIDEBAND:
+        if via is Via.SIDEBAND:
             if len(call.sidebands) >= MAX_SIDEBANDS:
                 return False
             call.attach(client)
@@ -136,10 +159,12 @@ class Switchboard:
             call.connect(None)
         return True
 
-    def _new_call(self, session_id: str, caller: Caller) -> Call:
+    def _new_call(self, session_id: str, caller: Caller, longest_s: int) -> Call:
         now_s = time.monotonic()
-        session = Session(session_id, caller, self._models, now_s, time.time() - now_s)
-        return Call(session, self._relays, self.outbox, self.dispatch, self._has_standby_room)
+        session = Session(session_id, caller, self._models, now_s, time.time() - now_s, longest_s)
+        call = Call(session, self._relays, self.outbox, self.dispatch, self._has_standby_room)
+        self.calls[session_id] = call
+        return call
 
     def _has_standby_room(self) -> bool:
         sessions = (call.session for call in self.calls.values() if call.session.stream)

@@ -11,6 +11,7 @@ from websockets.frames import CloseCode, Frame, Opcode
 from websockets.protocol import Protocol, Side
 from websockets.protocol import State as SocketState
 
+from antiphon.api.fleet.control import Handover
 from antiphon.api.media.budget import Budget
 from antiphon.api.media.call import Call
 from antiphon.api.media.codecs import Encoder
@@ -43,22 +44,22 @@ class _Framing(Protocol):
 
 
 class WebSocket(asyncio.Protocol):
-    """Runs on a socket whose upgrade request api has read. `response` is the answer to it.
+    """Runs on a socket whose upgrade request api has read. `given` has the answer to it.
 
     `join` is called when the socket is ready, and says whether the call still wants it.
     """
 
     def __init__(
         self,
-        response: bytes,
+        given: Handover,
         call: Call,
-        via: Via,
         join: Callable[[WebSocket], bool],
         registry: set[WebSocket],
     ) -> None:
-        self._response, self._call, self._via = response, call, via
+        self.caller = given.caller
+        self._response, self._call, self._via = given.response, call, given.via
         self._join, self._registry = join, registry
-        self._sideband = self if via is Via.SIDEBAND else None
+        self._sideband = self if given.via is Via.SIDEBAND else None
         self._framing = _Framing(self._on_too_big)
         self._unparsed = bytearray()
         self._frames: deque[Frame] = deque()
@@ -87,7 +88,7 @@ class WebSocket(asyncio.Protocol):
     @override
     def connection_lost(self, exc: Exception | None) -> None:
         self._registry.discard(self)
-        self._leave("connection_lost")
+        self.leave("connection_lost")
 
     def after_tick(self, now_s: float) -> None:
         """Renews the budget, and deals with a client that has stopped reading or will not leave."""
@@ -135,7 +136,7 @@ class WebSocket(asyncio.Protocol):
                     del self._unparsed[:SLICE_BYTES]
                     self._frames.extend(cast(list[Frame], self._framing.events_received()))
                     if self._framing.parser_exc:
-                        self._leave("connection_lost")
+                        self.leave("connection_lost")
                     self._write()
                 if self._transport.get_write_buffer_size() > limits.MAX_UNSENT_BYTES:
                     self._drop_slow_client()
@@ -148,7 +149,7 @@ class WebSocket(asyncio.Protocol):
         if self._abort_at_s is not None:
             return
         if frame.opcode is Opcode.CLOSE:
-            self._leave("remote_hangup")
+            self.leave("remote_hangup")
         elif frame.opcode not in (Opcode.PING, Opcode.PONG):
             if frame.opcode is not Opcode.CONT:
                 self._binary = frame.opcode is Opcode.BINARY
@@ -162,7 +163,7 @@ class WebSocket(asyncio.Protocol):
                 else:
                     self._call.receive(message, self._via, self._sideband)
 
-    def _leave(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
+    def leave(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
         """The call ends with its own socket, and outlives a sideband."""
         if self._call.client is self:
             self._call.close(reason, error)
@@ -191,11 +192,11 @@ class WebSocket(asyncio.Protocol):
 
     def _on_too_big(self) -> None:
         self._close_code = CloseCode.MESSAGE_TOO_BIG
-        self._leave("connection_lost", too_large())
+        self.leave("connection_lost", too_large())
 
     def _drop_slow_client(self) -> None:
         if self._abort_at_s is None:
-            self._leave("connection_lost", slow_client())
+            self.leave("connection_lost", slow_client())
         elif self._transport.get_write_buffer_size() > 2 * limits.MAX_UNSENT_BYTES:
             # Pings are answered even while closing.
             self._transport.abort()

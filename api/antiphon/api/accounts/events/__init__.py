@@ -1,0 +1,1 @@
+"""Event webhooks: what happened, told to the endpoints that a project has registered."""

@@ -1,0 +1,1 @@
+"""Quotas of projects and keys, which hold across gateways."""
