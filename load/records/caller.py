@@ -35,7 +35,7 @@ def main(url: str, seed: str) -> None:
             line.send(json.dumps({"type": kind, **fields}))
 
         tell("starting")
-        send("session.start", session=SESSION)
+        send("session.start", session=SESSION | chance.choice([{}, {"store": True}]))
         closing = False
         with suppress(ConnectionClosed):
             for message in line:

@@ -98,6 +98,17 @@ def test_usage_that_is_rejected_after_success_is_found_and_resent_once(shop, til
     assert verdicts(till.reconcile(fix=True))[1] == (50_000, 100_000, "excess")
 
 
+def test_what_a_retired_meter_counted_is_not_sent_again(shop, till, stripe):
+    till.subscribe()
+    shop.call(60)
+    till.send()
+    for meter in stripe.objects["mtr"].values():
+        meter["status"] = "inactive"
+    asyncio.run(till.payments.set_up(None))
+    till.send(DAY_S)
+    assert verdicts(till.reconcile(fix=True)) == [(50_000, 50_000, "agrees")]
+
+
 def test_payment_decides_the_standing_and_the_operator_has_the_last_word(shop, till, stripe):
     subscription = till.subscribe()
     for act, suspended in (stripe.fail_payment, True), (stripe.pay, False):

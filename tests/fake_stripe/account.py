@@ -84,7 +84,10 @@ class Account:
         return self._add("cus", **params)
 
     def list_meters(self, params):
-        return _list(self.objects["mtr"].values(), params)
+        meters = self.objects["mtr"].values()
+        return _list(
+            (one for one in meters if params.get("status") in (None, one["status"])), params
+        )
 
     def create_meter(self, params):
         if self._meter(params["event_name"]):
@@ -220,9 +223,8 @@ class Account:
         return [one for one in owned if params.get("status", "all") in ("all", one["status"])]
 
     def _meter(self, name):
-        return next(
-            (one for one in self.objects["mtr"].values() if one["event_name"] == name), None
-        )
+        active = (one for one in self.objects["mtr"].values() if one["status"] == "active")
+        return next((one for one in active if one["event_name"] == name), None)
 
     def _sum(self, meter, customer, start, end):
         assert self.objects["mtr"][meter]["default_aggregation"] == {"formula": "sum"}

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from stripe import StripeClient
+from stripe.billing import Meter
 
 from antiphon.api.accounts.billing.currencies import micros_per_minor_unit
 from antiphon.api.accounts.billing.reports import METERS
@@ -37,14 +38,13 @@ def set_up(client: StripeClient, plans: Sequence[PlanRow], url: str | None) -> d
     }
 
 
-def find_meters(client: StripeClient) -> dict[str, str]:
-    """The IDs of those of ours that exist, by event name."""
-    active = client.v1.billing.meters.list({"status": "active", "limit": 100}).auto_paging_iter()
-    return {meter.event_name: meter.id for meter in active if meter.event_name in _TITLES}
+def find_meters(client: StripeClient, status: Literal["active", "inactive"]) -> list[Meter]:
+    listed = client.v1.billing.meters.list({"status": status, "limit": 100}).auto_paging_iter()
+    return [meter for meter in listed if meter.event_name in _TITLES]
 
 
 def meters(client: StripeClient) -> dict[str, str]:
-    found = find_meters(client)
+    found = {meter.event_name: meter.id for meter in find_meters(client, "active")}
     for name, title in _TITLES.items():
         if name not in found:
             found[name] = client.v1.billing.meters.create(

@@ -1,5 +1,6 @@
 """Compares what the ledger charged with what Stripe counted, by customer, meter and day."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
@@ -49,10 +50,12 @@ class Reconciler:
 
     def run(self, fix: bool) -> Findings:
         """Also takes each project's standing from Stripe, in case an event was missed."""
-        meters = catalog.find_meters(self._client)
+        meters = catalog.find_meters(self._client, "active")
         if len(meters) < len(reports.METERS):
             message = "The Stripe account lacks a meter. Run: antiphon billing setup"
             raise ProtocolError("billing_conflict", message)
+        # What a retired meter counted has been billed, and must not be sent again.
+        meters += catalog.find_meters(self._client, "inactive")
         recent = select(StripeEvent.complaint).where(StripeEvent.received_at >= self._start)
         with self._database() as db:
             accounts = db.scalars(select(Account).order_by(Account.project_id)).all()
@@ -63,29 +66,20 @@ class Reconciler:
                 continue
             if len(Subscriptions(self._database, self._client).refresh(customer_id)) > 1:
                 findings.doubled.append(project_id)
-            for meter, meter_id in sorted(meters.items()):
-                findings.lines.extend(self._compare(project_id, customer_id, meter, meter_id, fix))
+            for name in sorted(reports.METERS.values()):
+                ids = [meter.id for meter in meters if meter.event_name == name]
+                findings.lines.extend(self._compare(project_id, customer_id, name, ids, fix))
         return findings
 
     def _compare(
-        self, project_id: str, customer_id: str, meter: str, meter_id: str, fix: bool
+        self, project_id: str, customer_id: str, meter: str, meter_ids: list[str], fix: bool
     ) -> Iterator[Line]:
         # Ours first: a report that is sent between the two readings then shows as settling.
         with self._database() as db:
             ours = {
                 day: (int(sum_), at) for day, sum_, at in db.execute(self._sums(customer_id, meter))
             }
-        summaries = self._client.v1.billing.meters.event_summaries.list(
-            meter_id,
-            {
-                "customer": customer_id,
-                "start_time": self._start,
-                "end_time": self._end,
-                "value_grouping_window": "day",
-                "limit": 100,
-            },
-        )
-        theirs = {one.start_time: int(one.aggregated_value) for one in summaries.auto_paging_iter()}
+        theirs = self._counted(customer_id, meter_ids)
         for day in sorted(ours.keys() | {day for day, micros in theirs.items() if micros}):
             (charged, last_sent_at), counted = ours.get(day, (0, 0)), theirs.get(day, 0)
             verdict: Verdict = "missing" if charged > counted else "excess"
@@ -96,6 +90,24 @@ class Reconciler:
             elif charged > counted and fix:
                 verdict = self._resend(project_id, meter, day, charged, counted)
             yield Line(project_id, meter, str(date_of(day)), charged, counted, verdict)
+
+    def _counted(self, customer_id: str, meter_ids: list[str]) -> Counter[int]:
+        """Stripe's sum for each day."""
+        days: Counter[int] = Counter()
+        for meter_id in meter_ids:
+            summaries = self._client.v1.billing.meters.event_summaries.list(
+                meter_id,
+                {
+                    "customer": customer_id,
+                    "start_time": self._start,
+                    "end_time": self._end,
+                    "value_grouping_window": "day",
+                    "limit": 100,
+                },
+            )
+            for one in summaries.auto_paging_iter():
+                days[one.start_time] += int(one.aggregated_value)
+        return days
 
     def _sums(self, customer_id: str, meter: str) -> Select[int, int, int]:
         """For each day, its reports' sum and when the last of them was settled."""
