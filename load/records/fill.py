@@ -57,7 +57,7 @@ class Filler:
                 '{self.project.id}', u.key,
                 CASE series.n % 3 WHEN 0 THEN 'antiphon-native' ELSE 'antiphon-composed' END,
                 json('{{"model": "gpt-live-1", "antiphon": {{"metadata": {{"user": "u' || u.n
-                    || '", "tier": ' || u.n % 2 || '}}}}}}'),
+                    || '", "tier": ' || (u.n % 2) || '}}}}}}'),
                 'gone', 'media-0', 'boot', series.n, 90, {start_s}, {start_s} + 90,
                 'close_requested', 1000 * ({start_s}), true
             FROM series JOIN users u ON u.n = series.n % {USERS} ORDER BY 1""",
