@@ -127,6 +127,7 @@ class Records:
 
 def _session(row: SessionRow) -> dict[str, Any]:
     return row.settings | {
+        "id": row.id,
         "object": "live.session",
         "status": "active" if row.closed_at is None else "closed",
         "created_at": row.created_at,
