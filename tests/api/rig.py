@@ -19,8 +19,12 @@ class Rig:
         self.engine = EchoEngine()
         self.scheduler = Scheduler({"echo": self.engine})
         self.frames, self.sent_to_worker = [], []
-        self.has_worker, self.refusal = False, None
+        self.refusal = None
         self._events = []
+
+    @property
+    def has_worker(self):
+        return self.session.crew.lead is not None
 
     def send(self, event, via=Via.SOCKET):
         """Returns the events that follow at once."""
@@ -50,23 +54,26 @@ class Rig:
         for answer in self.scheduler.handle(self, message):
             if isinstance(answer, link.Opened):
                 self.session.opened(self.now_s)
+                self.session.crew.opened(answer)
+            elif isinstance(answer, link.Followed):
+                self.session.crew.followed(answer)
             else:
                 for frame in answer.frames:
                     frame.notes.extend(notes)
                     self.session.take_output(frame)
 
     def _flush(self):
-        if self.session.needs_worker and not self.has_worker:
-            self.has_worker = True
+        crew = self.session.crew
+        if self.session.needs_worker and crew.wants_instance:
             if self.refusal:
                 self.session.refuse(self.refusal, self.now_s)
             else:
-                self._to_worker(self.session.open_request(self.engine.offer))
-        if not self.session.needs_worker:
-            self.has_worker = False
-            self.scheduler.disconnect(self)
-        while self.session.to_worker:
-            self._to_worker(self.session.to_worker.pop(0))
+                self.session.open_instance(self.engine.offer)
+        while crew.to_worker:
+            self._to_worker(crew.to_worker.pop(0))
+        if not self.session.needs_worker and self.has_worker:
+            crew.dismiss()
+            self._flush()
         for item in self.session.to_client:
             if isinstance(item, bytes):
                 self.frames.append(item)

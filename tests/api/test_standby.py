@@ -2,10 +2,9 @@
 
 import pytest
 
-from antiphon.api.conversation.journal import Journal, Withdrawn
 from antiphon.api.protocol.errors import ServerError
 from antiphon.inference.link import messages as link
-from antiphon.inference.link.entries import Context, Policy, Seed, Word
+from antiphon.inference.link.entries import Policy, Seed, Word
 from antiphon.inference.link.pcm import to_pcm
 from load.signals import NOISES, noise
 from load.voices import speak
@@ -112,15 +111,6 @@ def test_rules_cannot_outgrow_what_a_worker_can_be_sent():
     rig = running()
     answers = [rig.send(wire.append("instructions", "x" * 4_000)) + rig.tick() for _ in range(26)]
     assert [event["type"] == "error" for [event] in answers] == [False] * 25 + [True]
-
-
-def test_history_keeps_every_rule_and_the_latest_of_the_rest():
-    journal, rule = Journal("live_1"), Context("instructions", "Be brief.")
-    for entry in rule, Seed("user", "old"), Context("instructions", "Too long."), Withdrawn(2):
-        journal.add(entry)
-    words = [Word("user", text, 0, 0) for text in ("one", "two", "six")]
-    assert [journal.add(word) for word in words][-1] == 6
-    assert journal.history(7, left_out={6}) == [rule, *words[:2]]
 
 
 def test_standby_holds_no_slot(tmp_path):

@@ -53,7 +53,8 @@ def test_a_newer_epoch_takes_over_and_the_older_is_ignored():
     open_session(scheduler, "a", epoch=1)
     assert open_session(scheduler, "a", epoch=2) == Opened("a", 2)
     assert open_session(scheduler, "a", epoch=1).code == "invalid_value"
-    scheduler.handle("media", Close("a", 1))
+    assert answered(scheduler, ("a", 1)) == [("a", 1)]
+    assert answered(scheduler, ("a", 2)) == [("a", 2)]
     assert answered(scheduler, ("a", 1), ("a", 2)) == [("a", 2)]
 
 

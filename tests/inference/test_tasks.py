@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from antiphon.inference.delegation.decision import Decision
 from antiphon.inference.delegation.tasks import MOST_OPEN, SECOND_THOUGHTS_MS, Tasks
-from antiphon.inference.link.entries import Task
-from antiphon.inference.link.messages import CallerTurn
+from antiphon.inference.link.entries import CallerTurn, Task
 
 DELEGATE, ANSWER = Decision("delegate"), Decision("answer")
 

@@ -6,6 +6,7 @@ from antiphon.inference.delegation.phrases import PHRASES
 from antiphon.inference.delegation.tasks import SECOND_THOUGHTS_MS
 from antiphon.inference.delegation.text import plain_words
 from antiphon.inference.link.entries import (
+    CallerTurn,
     Notice,
     Policy,
     Say,
@@ -15,7 +16,6 @@ from antiphon.inference.link.entries import (
     TaskEnded,
     Tool,
 )
-from antiphon.inference.link.messages import CallerTurn
 from load.conversation.scoring import word_errors
 from load.signals import Clip, Span
 from load.voices import speak

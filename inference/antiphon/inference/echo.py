@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from antiphon.inference.engine import Spoken
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Context, Direction, Entry, Said, Say, Setup
-from antiphon.inference.link.messages import Applied, ModelOffer, Note
+from antiphon.inference.link.messages import Applied, ModelOffer, Note, Played
 
 DEFAULT_CAPACITY = 256
 
@@ -14,6 +14,9 @@ class EchoSession:
     def __init__(self) -> None:
         self._notes: list[Note] = []
         self._hushed = False
+
+    def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
+        return True
 
     def add_context(self, number: int, context: Context) -> None:
         self._notes.append(Applied(number))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from antiphon.inference.link.entries import Context, Direction, Entry, Setup
-from antiphon.inference.link.messages import ModelOffer, Note
+from antiphon.inference.link.messages import ModelOffer, Note, Played
 
 
 class StartError(Exception):
@@ -34,6 +34,12 @@ class Spoken:
 
 class Session(Protocol):
     """One conversation. Every method returns at once: slow work happens elsewhere."""
+
+    def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
+        """Keeps up with the instance that leads, and says if it could take over from here.
+
+        It leads from its first `step`, which may come whatever it has said.
+        """
 
     def add_context(self, number: int, context: Context) -> None: ...
 

@@ -10,44 +10,85 @@ from typing import Any
 
 from antiphon.inference.engine import Engine
 from antiphon.inference.link.connection import Connection
-from antiphon.inference.link.messages import ToWorker, Welcome
+from antiphon.inference.link.messages import Drain, Load, ToWorker, Welcome
 from antiphon.inference.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
+
+_POLL_S = 0.05
+# With no session moved for this long, it says so.
+_STUCK_S = 5
+
+
+class _Worker:
+    def __init__(self, worker_id: str, secret: str, engines: Mapping[str, Engine[Any]]) -> None:
+        self._id, self._secret = worker_id, secret
+        self._offers = {name: engine.offer for name, engine in engines.items()}
+        self._scheduler = Scheduler(engines)
+        self._links: set[Connection[ToWorker]] = set()
+        self._draining = self._leaving = False
+
+    def accept(self) -> Connection[ToWorker]:
+        def greet() -> None:
+            self._links.add(link)
+            link.send(Welcome(self._id, self._offers, self._draining))
+
+        def answer(message: ToWorker) -> None:
+            if isinstance(message, Drain):
+                self._drain(message.on or self._leaving)
+                link.send(Load(self._scheduler.sessions))
+            else:
+                for reply in self._scheduler.handle(link, message):
+                    link.send(reply)
+
+        def closed(fault: Exception | None) -> None:
+            if fault:
+                log.warning("Lost a media process: %s", fault)
+            self._links.discard(link)
+            self._scheduler.disconnect(link)
+
+        link: Connection[ToWorker] = Connection(
+            "listener", self._secret, ToWorker, on_ready=greet, on_message=answer, on_close=closed
+        )
+        return link
+
+    async def leave(self) -> None:
+        """Returns once all its sessions have moved or ended."""
+        self._leaving = True
+        self._drain(True)
+        known, polls = 0, 0
+        while left := self._scheduler.sessions.total():
+            if left != known:
+                log.warning("Draining. Sessions left: %d", left)
+                known, polls = left, 0
+            elif (polls := polls + 1) == _STUCK_S // _POLL_S:
+                log.warning("No other worker has taken the rest yet, so this one goes on serving.")
+            await asyncio.sleep(_POLL_S)
+
+    def _drain(self, on: bool) -> None:
+        if on != self._draining:
+            self._draining = on
+            for link in self._links:
+                link.send(Welcome(self._id, self._offers, on))
 
 
 async def serve(
     worker_id: str, path: Path, secret: str, engines: Mapping[str, Engine[Any]]
 ) -> None:
-    """Runs until SIGTERM, or until standard input ends, which means that the parent is gone."""
-    scheduler = Scheduler(engines)
-    welcome = Welcome(worker_id, {name: engine.offer for name, engine in engines.items()})
+    """Drains and returns on SIGTERM. It returns at once if its input ends: the parent is gone."""
+    worker, loop = _Worker(worker_id, secret, engines), asyncio.get_running_loop()
+    stop, terminated = asyncio.Event(), asyncio.Event()
 
-    def accept() -> Connection[ToWorker]:
-        def answer(message: ToWorker) -> None:
-            for reply in scheduler.handle(link, message):
-                link.send(reply)
+    async def leave_when_asked() -> None:
+        await terminated.wait()
+        await worker.leave()
+        stop.set()
 
-        def closed(fault: Exception | None) -> None:
-            if fault:
-                log.warning("Lost a media process: %s", fault)
-            scheduler.disconnect(link)
-
-        link: Connection[ToWorker] = Connection(
-            "listener",
-            secret,
-            ToWorker,
-            on_ready=lambda: link.send(welcome),
-            on_message=answer,
-            on_close=closed,
-        )
-        return link
-
-    loop = asyncio.get_running_loop()
-    stop = asyncio.Event()
-    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    loop.add_signal_handler(signal.SIGTERM, terminated.set)
     loop.add_reader(sys.stdin, stop.set)
-    server = await loop.create_unix_server(accept, path)
+    server = await loop.create_unix_server(worker.accept, path)
+    leaving = asyncio.create_task(leave_when_asked())
     await stop.wait()
+    leaving.cancel()
     loop.remove_reader(sys.stdin)
     server.close()

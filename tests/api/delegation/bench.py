@@ -7,7 +7,7 @@ import msgspec
 from antiphon.api.delegation import jobs
 from antiphon.api.delegation.backend.events import Normaliser
 from antiphon.inference.link import messages as link
-from antiphon.inference.link.entries import Notice, Said, Say, Task, Word
+from antiphon.inference.link.entries import CallerTurn, Notice, Said, Say, Task, Word
 from tests import backend
 from tests.api import wire
 from tests.api.rig import Rig
@@ -85,14 +85,14 @@ class Bench(Rig):
         return self.note(*words)
 
     def draft(self, text, number=1, corrects=None):
-        return self.note(link.CallerTurn(True), Task(number, "draft", text, 0, corrects))
+        return self.note(CallerTurn(True), Task(number, "draft", text, 0, corrects))
 
     def final(self, text, number=None, corrects=None):
         self.task = next(self._numbers) if number is None else number
-        return self.note(link.CallerTurn(True), Task(self.task, "final", text, 0, corrects))
+        return self.note(CallerTurn(True), Task(self.task, "final", text, 0, corrects))
 
     def end_turn(self):
-        return self.note(link.CallerTurn(False))
+        return self.note(CallerTurn(False))
 
     def ask(self, text, **task):
         """A whole turn. Returns the delegation's ID."""

@@ -7,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from antiphon.api.delegation import jobs
-from antiphon.inference.link import messages as link
-from antiphon.inference.link.entries import Say, Task, TaskEnded
+from antiphon.inference.link.entries import CallerTurn, Say, Task, TaskEnded
 from tests.api import wire
 from tests.api.delegation.bench import CREATE, LOOKUP, OWN, Bench, output, responses, typed
 from tests.backend import call, fault_in, item, say
@@ -92,7 +91,7 @@ def test_okay_while_a_tool_runs_makes_one_booking(delegated):
     bench = booker()
     bench.ask("Book Thursday.")
     bench.respond(THURSDAY)
-    bench.note(link.CallerTurn(True))
+    bench.note(CallerTurn(True))
     bench.words("Okay.")
     if delegated:
         bench.final("Okay.")
@@ -263,7 +262,7 @@ def test_whatever_happens_nothing_acts_early_and_everything_ends(steps):
             case "withdraw":
                 bench.note(Task(number, "withdrawn", "", 0))
             case "end turn":
-                bench.note(Task(number, "withdrawn", "", 0), link.CallerTurn(False))
+                bench.note(Task(number, "withdrawn", "", 0), CallerTurn(False))
             case "type":
                 bench.send(typed("Typed"))
             case "create":
@@ -288,7 +287,7 @@ def test_whatever_happens_nothing_acts_early_and_everything_ends(steps):
                 bench.respond(*REPLIES[step])
         assert not turn_open or len(bookings(bench)) + len(bench.client_calls) == acted
 
-    bench.note(Task(0, "withdrawn", "", 0), link.CallerTurn(False))
+    bench.note(Task(0, "withdrawn", "", 0), CallerTurn(False))
     for _ in range(12):
         if bench.pending(jobs.Respond):
             bench.respond(say("Done."))

@@ -181,7 +181,8 @@ def test_the_journal_rebuilds_what_is_unfinished_and_nothing_else():
     bench.finish_speaking()
     bench.ask("Second?", number=2)
     bench.respond(say("Two is"), until="response.output_text.done")
-    entries = bench.session.journal.history(1_000, ())
+    bench.tick()
+    entries = bench.session.memory.entries()
     assert [one.number for one in entries if isinstance(one, Task)] == [2]
     assert "".join(one.text for one in entries if isinstance(one, Say)) == "Two is"
     assert sum(isinstance(one, Policy) for one in entries) == 1

@@ -1,28 +1,14 @@
 """A session's journal: numbered entries that media writes and api follows."""
 
 import secrets
-from collections.abc import Container
 from typing import Any, Literal
 
 from antiphon.inference.link.entries import (
-    Context,
     Entry,
-    Policy,
     Record,
-    Replay,
     Role,
-    Said,
-    Say,
-    Seed,
     Setup,
-    Task,
-    TaskEnded,
-    Word,
 )
-
-# More than the native model's window holds.
-MOST_REPLAY_BYTES = 128 * 1024
-
 
 type Transport = Literal["websocket", "webrtc"]
 
@@ -131,43 +117,6 @@ class Journal:
         """Returns the entry's number."""
         self.entries.append(entry)
         return len(self.entries) - 1
-
-    def history(self, most_chars: int, left_out: Container[int]) -> list[Entry]:
-        """What an engine needs to take the session up.
-
-        That is every rule, all that is unfinished, and the latest of the rest.
-        """
-        kept: list[Entry] = []
-        withdrawn: set[int] = set()
-        ended: set[int] = set()
-        said: set[int] = set()
-        has_policy, replay_bytes = False, 0
-        for number in reversed(range(len(self.entries))):
-            entry = self.entries[number]
-            if isinstance(entry, Withdrawn):
-                withdrawn.add(entry.number)
-            elif isinstance(entry, TaskEnded):
-                ended.add(entry.task)
-            elif isinstance(entry, Said):
-                said.add(entry.speech)
-            elif isinstance(entry, Policy) and not has_policy:
-                has_policy = True
-                kept.append(entry)
-            elif (isinstance(entry, Task) and entry.number not in ended) or (
-                isinstance(entry, Say) and entry.speech not in said
-            ):
-                kept.append(entry)
-            elif isinstance(entry, Replay):
-                if (replay_bytes := replay_bytes + len(entry.tokens)) <= MOST_REPLAY_BYTES:
-                    kept.append(entry)
-            elif isinstance(entry, Word | Seed | Context):
-                if number in withdrawn or number in left_out:
-                    continue
-                is_rule = isinstance(entry, Context) and entry.kind == "instructions"
-                most_chars -= 0 if is_rule else len(entry.text)
-                if is_rule or most_chars >= 0:
-                    kept.append(entry)
-        return kept[::-1]
 
     def unstored(self, limit: int) -> Page:
         """The entries that api has not acknowledged. They are offered again until it does."""

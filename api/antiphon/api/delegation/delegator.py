@@ -18,8 +18,7 @@ from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.inference.link.audio import FRAME_MS, SILENCE
-from antiphon.inference.link.entries import Context, Said, Seed, StopSpeech, Task, Word
-from antiphon.inference.link.messages import CallerTurn
+from antiphon.inference.link.entries import CallerTurn, Context, Said, Seed, StopSpeech, Task, Word
 
 _AUDIO_FRAMES = 30_000 // FRAME_MS
 _LEAD_IN_MS = 300
@@ -167,8 +166,7 @@ class Delegator:
                 raise ProtocolError("event_not_allowed", reason, "type")
 
     def change_voice(self) -> None:
-        """A new instance of the engine knows of no draft and no open turn."""
-        self.desk.turn_open = False
+        """A new instance of the engine knows of no draft."""
         if self._drafts:
             self._drafts.withdraw()
 

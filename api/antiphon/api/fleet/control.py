@@ -34,6 +34,8 @@ class WorkerReport(Record, frozen=True):
     sessions: dict[str, int]
     late_frames: int
     voices: dict[str, dict[str, str]]
+    draining: bool
+    silent_s: float
 
 
 class Report(Record, frozen=True):

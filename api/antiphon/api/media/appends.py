@@ -1,6 +1,5 @@
 """Context that the client appends, from the command to its acknowledgement."""
 
-from collections.abc import Container
 from typing import NamedTuple, cast
 
 from antiphon.api.conversation.journal import Journal, Withdrawn
@@ -27,14 +26,6 @@ class Appends:
         self._journal = journal
         self._pending: dict[int, _Pending] = {}
         self._count = self._rule_chars = 0
-
-    @property
-    def pending(self) -> Container[int]:
-        """The entry numbers of those that the engine has yet to take in."""
-        return self._pending
-
-    def contexts(self) -> list[tuple[int, Context]]:
-        return [(number, pending.context) for number, pending in self._pending.items()]
 
     def add(self, event: ContextAppend, context: Context, now_ms: int) -> int:
         """Returns the number of the new journal entry."""

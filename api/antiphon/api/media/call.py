@@ -10,25 +10,16 @@ from antiphon.api.conversation.outbox import Outbox
 from antiphon.api.delegation.jobs import News
 from antiphon.api.media.dispatch import Dispatch
 from antiphon.api.media.relay import Relay
+from antiphon.api.media.seats import Seats
 from antiphon.api.media.session import Session, State
 from antiphon.api.media.stream import ClientOutput, Line
 from antiphon.api.protocol.config import SessionConfig
-from antiphon.api.protocol.errors import ProtocolError, ServerError, session_failed
+from antiphon.api.protocol.errors import ProtocolError, session_failed
 from antiphon.api.protocol.permissions import Via
 from antiphon.api.protocol.server_events import CloseReason, ErrorEvent
 from antiphon.inference.link import messages as link
 
 log = logging.getLogger(__name__)
-
-# The worker names fields of its `Setup`, and the client knows them by these names.
-_PARAMS = {
-    "model": "session.model",
-    "voice": "session.audio.output.voice",
-    "instructions": "session.instructions",
-    "eagerness": "session.speech_eagerness",
-    "entries": "session.input",
-    "input": "session.input",
-}
 
 
 class Client(Protocol):
@@ -56,12 +47,10 @@ class Call:
         has_standby_room: Callable[[], bool],
     ) -> None:
         self.session = session
-        self.relay: Relay | None = None
+        self.seats = Seats(session, relays, has_standby_room, self._step, time.monotonic)
         self.client: Client | None = None
         self.sidebands: list[Sideband] = []
-        self._relays, self._outbox, self._dispatch = relays, outbox, dispatch
-        self._has_standby_room = has_standby_room
-        self._full: set[Relay] = set()
+        self._outbox, self._dispatch = outbox, dispatch
         self._on_begun: Callable[[], None] | None = None
         self._in_outbox = False
 
@@ -103,28 +92,6 @@ class Call:
     def curtail(self, warning: tuple[str, str] | None, error: ProtocolError | None) -> None:
         self._step(self.session.curtail, warning, error, time.monotonic())
 
-    def worker_lost(self) -> None:
-        error = ServerError("worker_lost", "The worker that ran this session stopped.")
-        self.close("connection_lost", error)
-
-    def from_worker(
-        self, answer: link.OutputFrame | link.Opened | link.Refused | link.Failed
-    ) -> None:
-        match answer:
-            case link.OutputFrame():
-                self._step(self.session.take_output, answer)
-            case link.Opened():
-                self._step(self.session.opened, time.monotonic())
-            case link.Refused(code="at_capacity") if self.relay:
-                self._full.add(self.relay)
-                self._step(self._release)
-            case link.Refused():
-                param = _PARAMS.get(answer.param or "")
-                error = ProtocolError("invalid_value", answer.message, param)
-                self._step(self.session.refuse, error, time.monotonic())
-            case link.Failed():
-                self.close("connection_lost", ServerError("engine_failed", answer.message))
-
     def _take_news(self, number: int, news: News) -> None:
         self._step(self.session.take_news, number, news)
 
@@ -138,8 +105,6 @@ class Call:
         session, result = self.session, None
         try:
             result = act(*args)
-            if self.relay is None and session.needs_worker:
-                self._place()
             self._pass_on()
         except Exception:
             # Calls share a tick and a link, so one's fault must not get past it.
@@ -150,13 +115,9 @@ class Call:
 
     def _pass_on(self) -> None:
         session = self.session
-        while self.relay and session.to_worker:
-            self.relay.send(session.to_worker.pop(0))
+        self.seats.settle()
         while session.to_api:
             self._dispatch.submit(session.to_api.pop(0), self._take_news, time.monotonic())
-        if not session.needs_worker:
-            self._release()
-            self._full.clear()
         if not self._in_outbox and session.journal.entries:
             self._in_outbox = True
             self._outbox.add(session.journal)
@@ -187,34 +148,3 @@ class Call:
     def _reflect(self, message: bytes) -> None:
         for sideband in self.sidebands:
             sideband.reflect(message)
-
-    def _place(self) -> None:
-        """Asks the least busy worker that has not yet said that it is full."""
-        session, model = self.session, self.session.model
-        willing = [one for one in self._relays if model in one.offers and one not in self._full]
-        starts_asleep = session.state is State.OPENING and session.config.wake_policy
-        try:
-            if starts_asleep and not self._has_standby_room():
-                message = (
-                    "There is no room for another session with a wake_policy. Try again later."
-                )
-                raise ServerError("server_at_capacity", message)
-            if willing:
-                relay = min(willing, key=lambda one: len(one.calls))
-                session.to_worker.append(session.open_request(relay.offers[model]))
-                self.relay, relay.calls[session.id] = relay, self
-            elif not self._full:
-                raise ServerError("server_unavailable", f"'{model}' is loading. Try again shortly.")
-            elif starts_asleep:
-                # A worker would only have checked its settings, and got the slot back.
-                session.opened(time.monotonic())
-            else:
-                message = f"Every '{model}' slot is in use. Try again later."
-                raise ServerError("server_at_capacity", message)
-        except ProtocolError as error:
-            session.refuse(error, time.monotonic())
-
-    def _release(self) -> None:
-        if self.relay:
-            self.relay.release(self)
-            self.relay = None

@@ -3,38 +3,50 @@
 import asyncio
 import logging
 from collections import Counter
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from antiphon.api.fleet.control import WorkerReport
+from antiphon.api.media.input_buffer import FRAME_S
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.connection import Connection, LinkError
 
 if TYPE_CHECKING:
-    from antiphon.api.media.call import Call
+    from antiphon.api.media.seats import Seats
 
 log = logging.getLogger(__name__)
 
 RECONNECT_S = 0.05
-# An idle worker gets an empty tick this often, to show that it is alive.
-IDLE_TICKS = 10
-# Ticks without an answer before a worker gets no new session, and before it loses those it has.
-SLOW_TICKS = 50
-FROZEN_TICKS = 150
+# An idle worker gets an empty tick this often. Each answer is its heartbeat.
+IDLE_TICKS = 5
+# Silence before its sessions go to other workers, before it gets no new one even if there is no
+# other, and before it is given up.
+FROZEN_S, SLOW_S, LOST_S = 0.4, 1, 3
+# So that a drain leaves the other workers time for their own sessions.
+MOST_HANDOFFS = 2
 
 
 class Relay:
     def __init__(self, worker_id: str, path: Path, secret: str) -> None:
         self.worker_id = worker_id
-        self.calls: dict[str, Call] = {}
+        # By session ID and epoch.
+        self.seats: dict[tuple[str, int], Seats] = {}
+        self.draining = False
+        self.late_frames = 0
         self._path, self._secret = path, secret
         self._offers: dict[str, link.ModelOffer] = {}
-        self._ticks = self._silent_ticks = self._past_late_frames = 0
+        self._ticks = 0
+        self._ticked_s = self._silent_s = 0.0
+        self._listening = False
+        self._told_of = ""
 
     @property
     def offers(self) -> dict[str, link.ModelOffer]:
-        return self._offers if self._silent_ticks < SLOW_TICKS else {}
+        return self._offers if self._silent_s < SLOW_S else {}
+
+    @property
+    def frozen(self) -> bool:
+        return self._silent_s >= FROZEN_S
 
     async def stay_connected(self) -> None:
         loop = asyncio.get_running_loop()
@@ -44,59 +56,71 @@ class Relay:
                 "connector",
                 self._secret,
                 link.FromWorker,
-                on_message=self._receive,
+                on_message=self.receive,
                 on_close=closed.set_result,
             )
-            # A worker listens only once its models are loaded.
-            with suppress(OSError):
+            try:
                 await loop.create_unix_connection(lambda: self._link, str(self._path))
-                self._lost(await asyncio.shield(closed))
+            except OSError:
+                # A worker listens only once its models are loaded.
+                self._listening, self._silent_s = False, 0
+            else:
+                self._listening = True
+                self.lost(await asyncio.shield(closed))
             await asyncio.sleep(RECONNECT_S)
 
     def send(self, message: link.ToWorker) -> None:
         self._link.send(message)
 
-    def release(self, call: Call) -> None:
-        del self.calls[call.session.id]
-        if stream := call.session.stream:
-            self._past_late_frames += stream.pacer.late_frames
-            stream.pacer.late_frames = 0
-        self.send(link.Close(call.session.id, call.session.epoch))
-
-    def tick(self, frames: list[link.InputFrame]) -> None:
+    def tick(self, frames: list[link.InputFrame], now_s: float) -> None:
+        # A stall of our own, and the ticks that catch up after it, say nothing of the worker.
+        self._silent_s += min(now_s - self._ticked_s, 2 * FRAME_S) * self._listening
+        self._ticks, self._ticked_s = self._ticks + 1, now_s
         if not self._offers:
             return
-        self._ticks += 1
-        self._silent_ticks += 1
-        if self._silent_ticks >= FROZEN_TICKS:
+        if self._silent_s >= LOST_S:
             self._link.abort(LinkError("it stopped answering"))
-        elif frames or self._ticks % IDLE_TICKS == 0:
+            return
+        if frames or self._ticks % IDLE_TICKS == 0:
             self.send(link.Tick(frames))
+        if self.frozen:
+            for (_, epoch), seats in list(self.seats.items()):
+                seats.frozen(epoch)
+        elif self.draining:
+            leading = [seats for seats in self.seats.values() if seats.relay is self]
+            room = MOST_HANDOFFS - sum(seats.moving for seats in leading)
+            for seats in leading:
+                if room > 0 and not seats.moving:
+                    seats.move()
+                    room -= seats.moving
 
     def report(self) -> WorkerReport:
-        sessions = [call.session for call in self.calls.values()]
+        models = {session_id: seats.model for (session_id, _), seats in self.seats.items()}
         return WorkerReport(
             capacity={model: offer.capacity for model, offer in self.offers.items()},
             voices={model: {**offer.voices} for model, offer in self._offers.items()},
-            sessions=dict(Counter(session.model for session in sessions)),
-            late_frames=self._past_late_frames
-            + sum(session.stream.pacer.late_frames for session in sessions if session.stream),
+            sessions=dict(Counter(models.values())),
+            late_frames=self.late_frames,
+            draining=self.draining,
+            silent_s=self._silent_s,
         )
 
-    def _receive(self, message: link.FromWorker) -> None:
-        self._silent_ticks = 0
+    def receive(self, message: link.FromWorker) -> None:
+        self._silent_s = 0
         if isinstance(message, link.Welcome):
-            self._offers = message.models
-            return
-        for answer in message.frames if isinstance(message, link.Output) else [message]:
-            call = self.calls.get(answer.session_id)
-            if call and call.session.epoch == answer.epoch:
-                call.from_worker(answer)
+            self._offers, self.draining, self._told_of = message.models, message.draining, ""
+        elif not isinstance(message, link.Load):
+            for answer in message.frames if isinstance(message, link.Output) else [message]:
+                if seats := self.seats.get((answer.session_id, answer.epoch)):
+                    seats.answered(answer)
 
-    def _lost(self, fault: Exception | None) -> None:
-        if self.calls:
+    def lost(self, fault: Exception | None) -> None:
+        if self.seats:
             cause = fault or "it hung up"
-            log.warning("Lost %s with %d sessions: %s", self.worker_id, len(self.calls), cause)
-        self._offers = {}
-        for call in list(self.calls.values()):
-            call.worker_lost()
+            log.warning("Lost %s with %d sessions: %s", self.worker_id, len(self.seats), cause)
+        elif isinstance(fault, LinkError) and str(fault) != self._told_of:
+            log.warning("Cannot use %s: %s", self.worker_id, fault)
+            self._told_of = str(fault)
+        self._offers, self.draining = {}, False
+        for seats in dict.fromkeys(self.seats.values()):
+            seats.lost(self)

@@ -1,15 +1,15 @@
 """One session's protocol state. It does no I/O and reads no clock.
 
 Messages, ticks and the answers of the worker and api go in. What follows collects in `to_client`,
-`to_worker` and `to_api`, which the shell empties.
+`crew.to_worker` and `to_api`, which the shell empties.
 """
 
 import math
-from collections import deque
 from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
+from antiphon.api.conversation.handoff import Crew, Instance
 from antiphon.api.conversation.journal import (
     Caller,
     Ended,
@@ -19,6 +19,7 @@ from antiphon.api.conversation.journal import (
     Started,
     Transport,
 )
+from antiphon.api.conversation.memory import Memory
 from antiphon.api.conversation.scribe import Scribe
 from antiphon.api.conversation.tape import Tape
 from antiphon.api.delegation import jobs
@@ -28,6 +29,7 @@ from antiphon.api.media.appends import Appends
 from antiphon.api.media.curfew import Curfew
 from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
 from antiphon.api.media.stream import ClientOutput, Line, Stream
+from antiphon.api.media.vigil import Vigil
 from antiphon.api.protocol import client_events as commands
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
@@ -40,10 +42,10 @@ from antiphon.api.protocol.permissions import Via, check_command
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS, SAMPLE_RATE_HZ
 from antiphon.inference.link.entries import (
+    CallerTurn,
     Direction,
     Entry,
     Notice,
-    Replay,
     Said,
     Seed,
     Setup,
@@ -51,7 +53,6 @@ from antiphon.inference.link.entries import (
     Task,
 )
 
-_MAX_MISSED_DIRECTIONS = 4_096
 # A session's record holds none of its texts.
 _UNSTORED: dict[str, Any] = {
     "instructions": True,
@@ -87,7 +88,7 @@ class Session:
         unix_offset_s: float,
         longest_s: int = limits.MAX_SESSION_S,
     ) -> None:
-        self.id, self.caller, self.epoch = session_id, caller, 0
+        self.id, self.caller = session_id, caller
         self.transport: Transport = "websocket"
         self.state = State.WAITING
         self.connected = self.by_secret = False
@@ -95,10 +96,9 @@ class Session:
         self.journal = Journal(session_id)
         self.stream: Stream | None = None
         self.to_client: list[ClientOutput] = []
-        self.to_worker: list[link.ToWorker] = []
+        self.memory, self.vigil = Memory(), Vigil()
+        self.crew = Crew(session_id, self.memory, self._changed_lead)
         self.to_api: list[jobs.Order | jobs.Drop] = []
-        # What came after the journal was read for a wake.
-        self._missed: deque[Direction] = deque(maxlen=_MAX_MISSED_DIRECTIONS)
         # While a running response is let finish: the deadline, and the `session.close`.
         self._closing: tuple[float, str | None] | None = None
         self._models, self._unix_offset_s = models, unix_offset_s
@@ -117,13 +117,18 @@ class Session:
 
     @property
     def usage_s(self) -> int:
-        """A second that has begun counts whole. Standby does not count."""
+        """A second that has begun counts whole. Standby and a wait for a worker do not."""
         return math.ceil(self._metered_frames / FRAMES_PER_S)
 
     @property
     def needs_worker(self) -> bool:
         asleep = self._standby and self._standby.phase is Phase.ASLEEP
         return self.state is State.OPENING or (self.state is State.RUNNING and not asleep)
+
+    @property
+    def is_under_way(self) -> bool:
+        """Whether it has had an engine, and so is to wait for another rather than be refused."""
+        return self.state is State.RUNNING and self._awake
 
     @property
     def _awake(self) -> bool:
@@ -167,17 +172,19 @@ class Session:
             message = "The database has no room. The session's records wait until it has."
             self.report(ServerError("session_storage_failed", message))
 
-    def open_request(self, offer: link.ModelOffer) -> link.Open:
-        """What to ask of a worker that offers `model`. It raises for a voice that is lacking."""
+    def open_instance(self, offer: link.ModelOffer) -> int:
+        """Asks for one from a worker that offers `model`. It raises for a voice that is lacking."""
         config = self.config
         voice = resolve_voice(config.audio.output.voice, offer.voices)
         self._setup = Setup(self.model, voice, config.instructions or "", config.speech_eagerness)
-        entries = self._first_entries()
-        if self.state is State.RUNNING:
-            self.epoch += 1
-            self._missed.clear()
-            entries = self.journal.history(limits.MAX_HISTORY_CHARS, self._appends.pending)
-        return link.Open(self.id, self.epoch, self._setup, entries)
+        return self.crew.open(self._setup, offer)
+
+    def lose_worker(self, epochs: list[int], now_s: float) -> None:
+        for epoch in epochs:
+            self.crew.drop(epoch)
+        if self.crew.suspicion.crashed(now_s) and not self.crew.lead:
+            error = ServerError("worker_lost", "Each worker that ran this session crashed.")
+            self.close("connection_lost", now_s, error)
 
     def refuse(self, error: ProtocolError, now_s: float) -> None:
         """No worker would open it."""
@@ -190,12 +197,17 @@ class Session:
                 self.close("connection_lost", now_s)
         else:
             self.refusal = error
+            self.memory.clear()
             self.report(error.about(self._start_event_id))
             self.state = State.CLOSED if passing or self._begun_by_api else State.WAITING
 
     def opened(self, now_s: float) -> None:
-        if self._standby:
-            self._resume(self._standby)
+        if self._standby and self._standby.phase is Phase.WAKING:
+            # Under their own indexes, so that waking adds nothing to the reply's time.
+            for index, pcm in self._standby.woke():
+                self.crew.hear(index, pcm)
+            self._acknowledge("session.resumed", None)
+        if self.state is not State.OPENING:
             return
         config, unix_s = self.config, now_s + self._unix_offset_s
         self.state, self.refusal = State.RUNNING, None
@@ -233,6 +245,7 @@ class Session:
             self.to_client.append(events.Info(code="data_channel_permissions", message=message))
 
     def tick(self, now_s: float) -> link.InputFrame | None:
+        self._watch_crew(now_s)
         if now_s >= self._deadline_s:
             self._expire(now_s)
         elif self.connected and (left_s := self._deadline_s - now_s) <= limits.WARNING_S:
@@ -249,7 +262,7 @@ class Session:
         self._delegator.hear_audio(pcm)
         self._advance()
         if was_playing and not stream.playing_clip:
-            self._tell_worker(link.Hush(self.id, self.epoch, False))
+            self.crew.hush(False)
             self._acknowledge("session.output_audio.fixture.played", self._clip_event_id)
         if self._standby:
             self._standby.hear(stream.frames - 1, pcm)
@@ -257,16 +270,17 @@ class Session:
                 if was_awake:
                     self._acknowledge("session.paused", None)
                 return None
-        self._metered_frames += 1
-        if self._metered_frames % FRAMES_PER_S == 0:
+        self._metered_frames += (served := self.crew.lead is not None)
+        if served and self._metered_frames % FRAMES_PER_S == 0:
             self.journal.add(Metered(self.usage_s))
             if self.usage_s % limits.USAGE_INTERVAL_S == 0:
                 self.to_client.append(events.UsageUpdated(usage=events.Usage(seconds=self.usage_s)))
-        return link.InputFrame(self.id, self.epoch, stream.frames - 1, pcm)
+        return self.crew.hear(stream.frames - 1, pcm)
 
     def take_output(self, frame: link.OutputFrame) -> None:
         if self.state is not State.RUNNING or self.stream is None:
             return
+        self.crew.take(frame)
         self.stream.take_output(frame)
         if self._standby:
             self._standby.follow(frame)
@@ -277,9 +291,7 @@ class Session:
                     self.report(outcome)
                 else:
                     self.to_client.append(outcome)
-            elif isinstance(note, Replay):
-                self.journal.add(note)
-            elif isinstance(note, Task | Said | link.CallerTurn):
+            elif isinstance(note, Task | Said | CallerTurn):
                 if isinstance(note, Said) or (isinstance(note, Task) and note.stage == "final"):
                     self.journal.add(note)
                 self._delegator.take_note(note)
@@ -339,31 +351,21 @@ class Session:
     def _first_entries(self) -> list[Entry]:
         return [*self._seeds(), self._delegator.toolbox.policy]
 
-    def _resume(self, standby: Standby) -> None:
-        missed = standby.woke()
-        self._delegator.change_voice()
-        for number, context in self._appends.contexts():
-            self._tell_worker(link.Append(self.id, self.epoch, number, context))
-        while self._missed:
-            self._tell_worker(link.Direct(self.id, self.epoch, self._missed.popleft()))
-        if self.stream and self.stream.playing_clip:
-            self._tell_worker(link.Hush(self.id, self.epoch, True))
-        # At once and under their own indexes, so that waking adds nothing to the reply's time.
-        for index, pcm in missed:
-            self._tell_worker(link.Tick([link.InputFrame(self.id, self.epoch, index, pcm)]))
-        self._acknowledge("session.resumed", None)
+    def _watch_crew(self, now_s: float) -> None:
+        self.crew.advance(now_s)
+        try:
+            if news := self.vigil.watch(bool(self.crew.lead) or not self.is_under_way, now_s):
+                self.to_client.append(news)
+        except ServerError as error:
+            self.close("connection_lost", now_s, error)
 
-    def _tell_worker(self, message: link.ToWorker) -> None:
-        if self._awake:
-            self.to_worker.append(message)
+    def _changed_lead(self, lead: Instance) -> None:
+        self._delegator.change_voice()
 
     def _direct(self, direction: Direction) -> None:
         if not isinstance(direction, Notice | StopSpeech):
             self.journal.add(direction)
-        if self._awake:
-            self.to_worker.append(link.Direct(self.id, self.epoch, direction))
-        else:
-            self._missed.append(direction)
+        self.crew.direct(direction)
 
     def _advance(self) -> None:
         if self.state is State.RUNNING:
@@ -408,7 +410,7 @@ class Session:
                 _refuse_during_fixture(stream, event.type)
                 context = self._delegator.context_for(event)
                 number = self._appends.add(event, context, stream.frames * FRAME_MS)
-                self._tell_worker(link.Append(self.id, self.epoch, number, context))
+                self.crew.append(number, context)
                 self._delegator.appended(context, event.delegation_id)
                 if self._standby and context.kind == "commentary":
                     self._standby.expect_reply()
@@ -444,6 +446,8 @@ class Session:
         project_id = self.caller.project_id
         desk = Desk(self.id, project_id, config, outlets, self._unix_offset_s, now_s)
         self._delegator = Delegator(desk)
+        for entry in self._first_entries():
+            self.memory.add(entry)
         self.state = State.OPENING
 
     def _play_fixture(self, stream: Stream, encoded: str, event_id: str | None) -> None:
@@ -454,7 +458,7 @@ class Session:
             raise ProtocolError("invalid_audio", message, "audio")
         stream.play_clip(pcm)
         self._clip_event_id = event_id
-        self._tell_worker(link.Hush(self.id, self.epoch, True))
+        self.crew.hush(True)
         self._acknowledge("session.output_audio.fixture.playing", event_id)
 
     def _acknowledge(self, kind: str, event_id: str | None) -> None:

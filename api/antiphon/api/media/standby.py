@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from antiphon.api.media.levels import rms
 from antiphon.inference.link.audio import FRAME_MS, SAMPLE_RATE_HZ, SILENCE, Resampler
-from antiphon.inference.link.entries import Replay, Word
+from antiphon.inference.link.entries import Bookmark, Replay, Word
 from antiphon.inference.link.messages import OutputFrame
 from antiphon.inference.link.pcm import from_pcm
 from antiphon.inference.link.voice_detector import DETECTOR_RATE_HZ, VoiceDetector
@@ -62,7 +62,7 @@ class Standby:
         """The engine's sounds and words count as activity."""
         if self._idle_frames is None:
             return
-        noted = any(not isinstance(note, Replay) for note in frame.notes)
+        noted = any(not isinstance(note, Replay | Bookmark) for note in frame.notes)
         if noted or rms(frame.pcm) > 4 * _FAINT_RMS:
             self._stay_awake()
         for note in frame.notes:

@@ -56,10 +56,10 @@ class Switchboard:
         for session_id, call in list(self.calls.items()):
             if call.session.state is State.CLOSED:
                 del self.calls[session_id]
-            elif (frame := call.tick(now_s)) and call.relay:
-                frames[call.relay].append(frame)
+            elif (frame := call.tick(now_s)) and (seated := call.seats.relay):
+                frames[seated].append(frame)
         for relay, batch in frames.items():
-            relay.tick(batch)
+            relay.tick(batch, now_s)
         for client in list(self._sockets):
             client.after_tick(now_s)
         self.port.after_tick(now_s)

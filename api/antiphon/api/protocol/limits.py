@@ -58,6 +58,7 @@ START_TIMEOUT_S = 600
 CONNECT_TIMEOUT_S = 15
 PEER_TIMEOUT_S = 20
 CLOSE_TIMEOUT_S = 3
+WORKER_WAIT_S = 30
 MAX_SESSION_S = 2 * 60 * 60
 USAGE_INTERVAL_S = 5
 # A call is warned this long before a quota ends it, and never less than `GRACE_S` before.

@@ -16,7 +16,7 @@ from antiphon.inference.delegation.desk import Desk, Full
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Context, Direction, Entry, Setup, StopSpeech, Word
-from antiphon.inference.link.messages import Applied, Note, Rejected, ReplyTiming
+from antiphon.inference.link.messages import Applied, Note, Played, Rejected, ReplyTiming
 
 _GAINS = {Move.START: 1.0, Move.SPEAK: 1.0, Move.DUCK: 0.5, Move.DISMISS: 1.0}
 _PREFILL_SLACK_MS = 500
@@ -54,6 +54,9 @@ class ComposedSession:
         self._waited_ms = dict.fromkeys(_STAGES, 0)
         self._prefill: Job[object] | None = None
         self._prefilled_from: tuple[int, str] | None = None
+
+    def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
+        return False
 
     def add_context(self, number: int, context: Context) -> None:
         try:

@@ -7,8 +7,7 @@ from msgspec.structs import replace
 from antiphon.inference.delegation.decision import Decision
 from antiphon.inference.delegation.text import plain_words
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Task
-from antiphon.inference.link.messages import CallerTurn
+from antiphon.inference.link.entries import CallerTurn, Task
 
 MOST_OPEN = 8
 # Each draft costs a request to the backend, so while the caller is in full flow they are rationed.

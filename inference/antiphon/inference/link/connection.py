@@ -13,7 +13,7 @@ from typing import Any, Literal, cast, override
 
 import msgspec
 
-LINK_VERSION = 3
+LINK_VERSION = 4
 SECRET_VARIABLE = "ANTIPHON_LINK_SECRET"
 MAX_MESSAGE_BYTES = 16 << 20
 # A peer that leaves this much unread is frozen, and is dropped.

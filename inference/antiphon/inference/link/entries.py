@@ -132,12 +132,58 @@ class StopSpeech(Record, frozen=True):
     """Drops what is being said, and every text that waits to be. Open tasks stay open."""
 
 
+class CallerTurn(Record, frozen=True):
+    """While it is `open`, the caller may yet correct a task, so tools that change things must wait.
+
+    It opens before a task's first note, and when the caller speaks while any task is open. It
+    closes once they have been quiet for a moment, after any `Task` that came of their words.
+    """
+
+    open: bool
+
+
+class Bookmark(Record, frozen=True):
+    """Another instance must hear the call again from frame `index`. With None, it need not."""
+
+    index: int | None = None
+
+
+class Passage(Record, frozen=True):
+    """A text to speak. That of a `speech` is left blank, since its `Say` entries have it."""
+
+    text: str
+    complete: bool = True
+    task: int | None = None
+    speech: int | None = None
+    filler: bool = False
+
+
+class Unspoken(Record, frozen=True):
+    """What the engine is saying, of which `said_words` have begun, and what else it owes."""
+
+    sounding: Passage | None = None
+    said_words: int = 0
+    waiting: tuple[Passage, ...] = ()
+    cues: tuple[str, ...] = ()
+    owes_answer: bool = False
+
+
+class Summary(Record, frozen=True):
+    """Stands for the history that came before all the rest."""
+
+    text: str
+
+
 # What media tells a running session, apart from context. A `Seed` is a typed message: the engine
 # remembers it, and leaves the answer to the backend.
 type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed
+# An engine notes each when it changes, and only the latest holds. A `Bookmark` is given first.
+type Standing = Bookmark | CallerTurn | Unspoken
 # To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
 # each `Say` that has no `Said`. Closed ones may be given too, with what closed them.
-type Entry = Word | Seed | Context | Policy | Task | TaskEnded | Say | Said | Replay
+type Entry = (
+    Word | Seed | Context | Summary | Policy | Task | TaskEnded | Say | Said | Replay | Standing
+)
 
 
 class Setup(Record, frozen=True):

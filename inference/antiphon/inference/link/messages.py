@@ -1,7 +1,8 @@
 """What media and a worker say to each other, after the handshake in `connection`.
 
-Messages about a session carry its ID and epoch. Each change of owner raises the epoch, and both
-ends ignore an older one.
+Messages about a session carry its ID and epoch. Each instance of a session has an epoch of its
+own. A new one follows the call until it gets its first `InputFrame`. From then on it leads, and
+both ends ignore the older ones.
 """
 
 from typing import Literal
@@ -14,6 +15,7 @@ from antiphon.inference.link.entries import (
     Replay,
     Said,
     Setup,
+    Standing,
     Task,
     Word,
 )
@@ -23,18 +25,20 @@ class ModelOffer(Record, frozen=True):
     """A model that the worker serves.
 
     `voices` are the installed ones, the default first, each with its register. It is empty for a
-    model that ignores the voice.
+    model that ignores the voice. `history_chars` is what its context holds, or 0 for no limit.
     """
 
     capacity: int
     voices: dict[str, Literal["feminine", "masculine"]]
+    history_chars: int = 0
 
 
 class Welcome(Record, frozen=True):
-    """The worker's first message. It listens only once its models are loaded and warm."""
+    """The worker's first message, sent again when it changes. Its models are loaded and warm."""
 
     worker_id: str
     models: dict[str, ModelOffer]
+    draining: bool = False
 
 
 class Addressed(Record, frozen=True):
@@ -46,14 +50,40 @@ class Addressed(Record, frozen=True):
 
 
 class Open(Addressed, frozen=True):
-    """Builds a session from its journal. The answer is `Opened` or `Refused`."""
+    """Builds a session from its journal. The answer is `Opened` or `Refused`.
+
+    One that is suspected of crashing workers has `trial_frames`. Until it has stepped that many,
+    the worker takes no other suspect.
+    """
 
     setup: Setup
     entries: list[Entry]
+    trial_frames: int = 0
+
+
+class Played(Record, frozen=True):
+    """Frame `index` as another instance had it: what it heard, and what it said."""
+
+    index: int
+    heard: bytes
+    spoken: bytes
+
+
+class Follow(Addressed, frozen=True):
+    """More of the journal, then the next frames. The answer is `Followed`."""
+
+    entries: list[Entry]
+    frames: list[Played]
+
+
+class Drain(Record, frozen=True):
+    """Starts or stops asking for the worker's sessions to be moved. The answer is `Load`."""
+
+    on: bool
 
 
 class Append(Addressed, frozen=True):
-    """Adds journal entry `number`. A later frame answers with `Applied` or `Rejected`."""
+    """Adds journal entry `number`. The next frame answers with `Applied` or `Rejected`."""
 
     number: int
     context: Context
@@ -92,13 +122,25 @@ class Tick(Record, frozen=True):
 
 
 class Opened(Addressed, frozen=True):
-    pass
+    """It is `alone` unless the worker has another session that was opened as a suspect."""
+
+    alone: bool = True
+
+
+class Followed(Addressed, frozen=True):
+    """`ready_after` names a frame after which it can lead, and the caller hear no change."""
+
+    ready_after: int | None
+
+
+class Load(Record, frozen=True):
+    sessions: dict[str, int]
 
 
 class Refused(Addressed, frozen=True):
     """The session did not open. `param` is the field of `Setup` at fault, if any."""
 
-    code: Literal["at_capacity", "invalid_value"]
+    code: Literal["at_capacity", "busy_with_trial", "invalid_value"]
     message: str
     param: str | None = None
 
@@ -128,17 +170,7 @@ class ReplyTiming(Record, frozen=True):
     stages_ms: dict[str, int]
 
 
-class CallerTurn(Record, frozen=True):
-    """While it is `open`, the caller may yet correct a task, so tools that change things must wait.
-
-    It opens before a task's first note, and when the caller speaks while any task is open. It
-    closes once they have been quiet for a moment, after any `Task` that came of their words.
-    """
-
-    open: bool
-
-
-type Note = Word | Applied | Rejected | ReplyTiming | Task | Said | CallerTurn | Replay
+type Note = Word | Applied | Rejected | ReplyTiming | Task | Said | Replay | Standing
 
 
 class OutputFrame(Addressed, frozen=True):
@@ -157,5 +189,5 @@ class Output(Record, frozen=True):
     frames: list[OutputFrame]
 
 
-type ToWorker = Open | Append | Direct | Hush | Close | Tick
-type FromWorker = Welcome | Opened | Refused | Failed | Output
+type ToWorker = Open | Follow | Append | Direct | Hush | Close | Tick | Drain
+type FromWorker = Welcome | Opened | Followed | Refused | Failed | Output | Load

@@ -1,0 +1,198 @@
+"""Finds workers for one session's engine instances, and carries their messages."""
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from antiphon.api.conversation.handoff import Outgoing
+from antiphon.api.media.relay import Relay
+from antiphon.api.media.session import Session, State
+from antiphon.api.protocol.errors import ProtocolError, ServerError
+from antiphon.inference.link import messages as link
+
+# How long to wait before asking again: without an engine, with one, and after a spare broke.
+RETRY_S, HANDOFF_RETRY_S, FAULT_RETRY_S = 0.1, 1, 5
+# A dead worker's sessions arrive this many at a time, so that the others' frames stay on time.
+MOST_ARRIVING = 8
+
+# The worker names fields of its `Setup`, and the client knows them by these names.
+_PARAMS = {
+    "model": "session.model",
+    "voice": "session.audio.output.voice",
+    "instructions": "session.instructions",
+    "eagerness": "session.speech_eagerness",
+    "entries": "session.input",
+    "input": "session.input",
+}
+
+type Answer = link.OutputFrame | link.Opened | link.Followed | link.Refused | link.Failed
+
+
+class Step(Protocol):
+    """Runs `act`, and then passes on whatever came of it."""
+
+    def __call__[*Args](self, act: Callable[[*Args], None], *args: *Args) -> None: ...
+
+
+class Seats:
+    def __init__(
+        self,
+        session: Session,
+        relays: Sequence[Relay],
+        has_standby_room: Callable[[], bool],
+        step: Step,
+        clock: Callable[[], float],
+    ) -> None:
+        self._session, self._crew, self._relays = session, session.crew, relays
+        self._has_standby_room, self._step, self._clock = has_standby_room, step, clock
+        self._by_epoch: dict[int, Relay] = {}
+        self._refused: set[Relay] = set()
+        # The last to lead, which is blamed for the frames that are late.
+        self._blamed: Relay | None = None
+        self._late_frames = 0
+
+    @property
+    def relay(self) -> Relay | None:
+        """That of the instance which leads."""
+        return self._by_epoch[lead.epoch] if (lead := self._crew.lead) else None
+
+    @property
+    def model(self) -> str:
+        return self._session.model
+
+    @property
+    def moving(self) -> bool:
+        return self._crew.spare is not None
+
+    # What a relay tells of its worker.
+
+    def answered(self, answer: Answer) -> None:
+        self._step(self._take, answer)
+
+    def move(self) -> None:
+        if self._crew.may_open:
+            self._step(self._place)
+
+    def frozen(self, epoch: int) -> None:
+        """The lead is kept until another worker has taken the session, in case none does."""
+        if (spare := self._crew.spare) is None:
+            self.move()
+        elif (
+            self._crew.lead if spare.epoch == epoch else spare.opened
+        ) and epoch in self._by_epoch:
+            self._step(self._crew.drop, epoch)
+
+    def lost(self, relay: Relay) -> None:
+        epochs = [epoch for epoch, one in self._by_epoch.items() if one is relay]
+        self._step(self._session.lose_worker, epochs, self._clock())
+
+    def settle(self) -> None:
+        """Call it after every input to the session."""
+        session, crew = self._session, self._crew
+        if crew.wants_instance and session.needs_worker:
+            self._place()
+        if self._by_epoch and not session.needs_worker:
+            crew.dismiss()
+            self._refused.clear()
+        while crew.to_worker:
+            self._send(crew.to_worker.pop(0))
+        if session.stream and (late := session.stream.pacer.late_frames - self._late_frames):
+            self._late_frames += late
+            if blamed := self.relay or self._blamed:
+                blamed.late_frames += late
+
+    def _send(self, message: Outgoing) -> None:
+        epoch = (message.frames[0] if isinstance(message, link.Tick) else message).epoch
+        if relay := self._by_epoch.get(epoch):
+            relay.send(message)
+            if isinstance(message, link.Close):
+                del self._by_epoch[epoch], relay.seats[message.session_id, epoch]
+                self._blamed = relay
+
+    def _take(self, answer: Answer) -> None:
+        session, crew = self._session, self._crew
+        match answer:
+            case link.OutputFrame():
+                session.take_output(answer)
+            case link.Followed():
+                crew.followed(answer)
+            case link.Opened():
+                self._refused.clear()
+                session.opened(self._clock())
+                if session.needs_worker:
+                    crew.opened(answer)
+            case link.Refused():
+                crew.drop(answer.epoch)
+                if answer.code == "invalid_value" and not session.is_under_way:
+                    error = ProtocolError(
+                        "invalid_value", answer.message, _PARAMS.get(answer.param or "")
+                    )
+                    session.refuse(error, self._clock())
+                else:
+                    self._refused.add(self._by_epoch[answer.epoch])
+                    if answer.code == "busy_with_trial":
+                        session.vigil.extend()
+            case link.Failed() if crew.lead and crew.lead.epoch != answer.epoch:
+                crew.drop(answer.epoch)
+                crew.put_off(FAULT_RETRY_S)
+            case link.Failed():
+                error = ServerError("engine_failed", answer.message)
+                session.close("connection_lost", self._clock(), error)
+
+    def _place(self) -> None:
+        session, crew, model = self._session, self._crew, self.model
+        relay = self._choose()
+        try:
+            if not session.is_under_way:
+                self._admit(relay)
+            elif relay is None or crew.suspicion.yields_turn():
+                crew.put_off(HANDOFF_RETRY_S if crew.lead and not self._is_stuck else RETRY_S)
+                self._refused.clear()
+                return
+            elif not crew.lead and sum(one.moving for one in relay.seats.values()) >= MOST_ARRIVING:
+                return
+            if relay:
+                epoch = session.open_instance(relay.offers[model])
+                self._by_epoch[epoch], relay.seats[session.id, epoch] = relay, self
+        except ProtocolError as error:
+            if relay and session.is_under_way:
+                self._refused.add(relay)
+            else:
+                self._refused.clear()
+                session.refuse(error, self._clock())
+
+    @property
+    def _is_stuck(self) -> bool:
+        return bool(self.relay and self.relay.frozen)
+
+    def _choose(self) -> Relay | None:
+        """The least busy worker that has not refused. One that drains is the last resort."""
+        own = self.relay
+        able = [one for one in self._relays if self.model in one.offers]
+        if own and (own.frozen or not self._crew.renewing):
+            able = [one for one in able if one is not own and not one.frozen]
+            able = [one for one in able if own.frozen or not one.draining]
+        able = [one for one in able if not one.draining] or able
+        # A renewal on its own worker takes no second slot.
+        return min(
+            (one for one in able if one not in self._refused),
+            key=lambda one: (one.frozen, one is not own, len(one.seats)),
+            default=None,
+        )
+
+    def _admit(self, relay: Relay | None) -> None:
+        """Raises if a session that starts or wakes can have no worker."""
+        session, model = self._session, self.model
+        starts_asleep = session.state is State.OPENING and session.config.wake_policy
+        if starts_asleep and not self._has_standby_room():
+            message = "There is no room for another session with a wake_policy. Try again later."
+            raise ServerError("server_at_capacity", message)
+        if relay:
+            return
+        if not self._refused:
+            raise ServerError("server_unavailable", f"'{model}' is loading. Try again shortly.")
+        if not starts_asleep:
+            message = f"Every '{model}' slot is in use. Try again later."
+            raise ServerError("server_at_capacity", message)
+        # A worker would only have checked its settings, and got the slot back.
+        self._refused.clear()
+        session.opened(self._clock())
