@@ -76,7 +76,11 @@ def is_question_mark(word: Word) -> bool:
 
 
 def ends_sentence(word: Word) -> bool:
-    text = word.text.rstrip(_CLOSERS)
+    return is_sentence_end(word.text)
+
+
+def is_sentence_end(written_word: str) -> bool:
+    text = written_word.rstrip(_CLOSERS)
     return text.endswith(_QUESTION_MARKS + _FULL_STOPS) and not _ABBREVIATION.fullmatch(text)
 
 
