@@ -65,8 +65,9 @@ def find_key(database: Database, secret: str) -> Key | None:
 
 def find_caller(database: Database, secret: str) -> Caller | None:
     key = find_key(database, secret)
-    good = isinstance(key, ApiKey) and status(key, time.time()) == "active"
-    return Caller(key.project_id, key.id) if good and isinstance(key, ApiKey) else None
+    if isinstance(key, ApiKey) and status(key, time.time()) == "active":
+        return Caller(key.project_id, key.id)
+    return None
 
 
 def get(database: Database, key_id: str) -> Key:
@@ -230,11 +231,9 @@ def _get_unrevoked(db: Session, key_id: str) -> Key:
 
 
 def _values(fields: OperatorKeyFields, limits: Mapping[str, int]) -> dict[str, Any]:
-    values, now_s = fields.values(limits), int(time.time())
+    values = fields.values(limits)
     if lifetime_s := values.pop("expires_in_seconds", None):
-        values["expires_at"] = now_s + lifetime_s
-    elif fields.expires_at and fields.expires_at <= now_s:
-        raise ProtocolError("invalid_value", "'expires_at' is in the past.", "expires_at")
+        values["expires_at"] = int(time.time()) + lifetime_s
     return values
 
 

@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from antiphon.api.accounts import audit
-from antiphon.api.accounts.requests import ChangeSettings, CreateProject, show_limits
+from antiphon.api.accounts.requests import ChangeSettings, CreateProject, show_limits, tidy_name
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.api.store.database import Database
 from antiphon.api.store.tables import ApiKey, Project
@@ -20,8 +20,10 @@ DEFAULT = "default"
 
 
 def get(db: Session, id_or_name: str, *, lock: bool = False) -> Project:
-    for column in Project.id, Project.name:
-        query = select(Project).where(column == id_or_name)
+    tidy = tidy_name(id_or_name)
+    # Names from earlier versions were stored as they came.
+    for match in Project.id == tidy, Project.name == id_or_name, Project.name == tidy:
+        query = select(Project).where(match)
         if project := db.scalar(query.with_for_update(key_share=True) if lock else query):
             return project
     raise ProtocolError("not_found", f"There is no project '{excerpt(id_or_name)}'.")

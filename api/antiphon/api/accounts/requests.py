@@ -1,5 +1,7 @@
 """What an operator may ask of projects and keys, by REST or from the command line."""
 
+import time
+import unicodedata
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -24,8 +26,13 @@ MAX_LIFETIME_S = 100 * 366 * 24 * 60 * 60
 _LAST_UNIX_S = 10**10
 
 
-def _check_name(name: str) -> str:
-    if not (name.strip() and name.isprintable() and len(name) <= MAX_NAME_CHARS):
+def tidy_name(name: str) -> str:
+    """Names that look the same are the same, however they were typed or pasted."""
+    return " ".join(unicodedata.normalize("NFC", name).split())
+
+
+def _check_name(given: str) -> str:
+    if not ((name := tidy_name(given)) and name.isprintable() and len(name) <= MAX_NAME_CHARS):
         refuse("invalid_value", f"needs 1 to {MAX_NAME_CHARS} printable characters")
     return name
 
@@ -40,8 +47,10 @@ def some_of(known: Sequence[str]) -> BeforeValidator:
 
 
 def _check_time(unix_s: int) -> int:
-    if not 0 < unix_s < _LAST_UNIX_S:
-        refuse("invalid_value", "must be a Unix time in seconds")
+    if unix_s >= _LAST_UNIX_S:
+        refuse("invalid_value", "must be a Unix time in seconds, before the year 2286")
+    if unix_s <= time.time():
+        refuse("invalid_value", "is in the past")
     return unix_s
 
 

@@ -71,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
             secret = keys.new_secret(operator=args.operator)
             key = keys.add_key(database, project, secret, audit.CLI, fields)
         else:
-            key = keys.find_key(database, args.key.strip()) or keys.get(database, args.key.strip())
+            key = _named(database, args.key.strip())
             if args.action == "revoke":
                 key = keys.revoke(database, audit.CLI, key.id)
             elif args.action == "update":
@@ -91,6 +91,16 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print(args, ({"key": secret} if secret else {}) | record, [record])
     return 0
+
+
+def _named(database: Database, id_or_secret: str) -> Key:
+    from antiphon.api.accounts import keys
+
+    if key := keys.find_key(database, id_or_secret):
+        return key
+    if id_or_secret.startswith("sk-"):
+        raise CommandError("That is not a key of this server.")
+    return keys.get(database, id_or_secret)
 
 
 def _listed(database: Database, args: argparse.Namespace) -> list[Key]:

@@ -18,8 +18,11 @@ log = logging.getLogger(__name__)
 
 POLL_S = 0.25
 PURGE_INTERVAL_MS = 60_000
-# Beyond this, lanes wait in the table for their turn.
+# A poll reads no more, so that one lane's backlog slows no other. Each purge reads the rest.
+POLLED_ROWS = 1_000
+# Beyond this, lanes wait in the table for their turn. Those that are failing get half of it.
 MAX_LANES = 512
+_MOST_REMEMBERED = 100_000
 # About three days in all.
 DELAYS_S = (1, 5, 30, 120, 600, 1_800, 3_600, 10_800, 21_600, *[43_200] * 5)
 MAX_RETRY_AFTER_S = 3_600
@@ -42,6 +45,7 @@ class Courier:
         self._database, self._gateway_id, self._clock_ms = database, gateway_id, clock_ms
         self._kinds: dict[str, _Kind] = {}
         self._lanes: set[tuple[str, str]] = set()
+        self._failing: set[tuple[str, str]] = set()
 
     def register(
         self,
@@ -68,11 +72,13 @@ class Courier:
                         await asyncio.to_thread(
                             queue.reclaim, self._database, self._gateway_id, now_ms
                         )
+                        await self._start_lanes(tasks)
                         reclaimed = True
-                    await self._start_lanes(tasks)
                     if now_ms >= purge_at_ms:
                         purge_at_ms = now_ms + PURGE_INTERVAL_MS
-                        await asyncio.to_thread(queue.purge, self._database, now_ms)
+                        await self.purge()
+                        await self._start_lanes(tasks)
+                    await self._start_lanes(tasks, POLLED_ROWS)
                 await asyncio.sleep(POLL_S)
 
     async def flush(self) -> None:
@@ -80,25 +86,37 @@ class Courier:
         async with asyncio.TaskGroup() as tasks:
             await self._start_lanes(tasks)
 
-    async def _start_lanes(self, tasks: asyncio.TaskGroup) -> None:
-        for kind, lane in await asyncio.to_thread(
-            queue.due_lanes, self._database, self._clock_ms()
-        ):
+    async def purge(self) -> None:
+        if len(self._failing) > _MOST_REMEMBERED:
+            self._failing.clear()
+        perishable = [name for name, kind in self._kinds.items() if not kind.for_ever]
+        await asyncio.to_thread(queue.purge, self._database, self._clock_ms(), perishable)
+
+    async def _start_lanes(self, tasks: asyncio.TaskGroup, newest: int | None = None) -> None:
+        due = await asyncio.to_thread(queue.due_lanes, self._database, self._clock_ms(), newest)
+        random.shuffle(due)
+        for kind, lane in due:
             idle = kind in self._kinds and (kind, lane) not in self._lanes
-            if idle and len(self._lanes) < MAX_LANES:
+            if idle and len(self._lanes) < self._room(kind, lane):
                 self._lanes.add((kind, lane))
                 tasks.create_task(self._work(kind, lane))
+
+    def _room(self, kind: str, lane: str) -> int:
+        return MAX_LANES // 2 if (kind, lane) in self._failing else MAX_LANES
 
     async def _work(self, kind: str, lane: str) -> None:
         which = self._database, self._gateway_id, kind, lane, self._kinds[kind].at_once
         try:
             with suppress(SQLAlchemyError):
                 while rows := await asyncio.to_thread(queue.claim, *which, self._clock_ms()):
-                    await asyncio.gather(*map(self._attempt, rows))
+                    delivered = any(await asyncio.gather(*map(self._attempt, rows)))
+                    (self._failing.discard if delivered else self._failing.add)((kind, lane))
+                    if len(self._lanes) > self._room(kind, lane):
+                        break
         finally:
             self._lanes.remove((kind, lane))
 
-    async def _attempt(self, row: OutboxRow) -> None:
+    async def _attempt(self, row: OutboxRow) -> bool:
         kind, began_ms = self._kinds[row.kind], self._clock_ms()
         try:
             async with asyncio.timeout(queue.SEND_TIMEOUT_S):
@@ -119,3 +137,4 @@ class Courier:
             await asyncio.to_thread(
                 queue.settle, self._database, row, result, began_ms, self._clock_ms(), wait_s
             )
+        return result.outcome == "delivered"

@@ -1,6 +1,7 @@
 """The outbox's rows. Any number of gateways may work on them at once."""
 
 import time
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -15,6 +16,8 @@ CLAIM_MS = 2 * SEND_TIMEOUT_S * 1000
 # Longer than a month, so that what is announced once a month is still known to have been.
 KEPT_MS = 32 * 24 * 60 * 60 * 1000
 LOGGED_ATTEMPTS = 20
+# The bound on a lane that fills faster than its destination answers.
+MAX_OVERDUE_MS = 24 * 60 * 60 * 1000
 
 
 @dataclass(frozen=True)
@@ -57,10 +60,12 @@ def requeue(row: OutboxRow) -> None:
     row.due_unix_ms, row.finished_unix_ms = unix_ms(), None
 
 
-def due_lanes(database: Database, now_ms: int) -> list[tuple[str, str]]:
+def due_lanes(database: Database, now_ms: int, newest: int | None) -> list[tuple[str, str]]:
+    """Of all the rows that are due, or of the `newest` to have become so."""
     due = select(OutboxRow.kind, OutboxRow.lane).where(OutboxRow.due_unix_ms <= now_ms)
+    rows = due.order_by(OutboxRow.due_unix_ms.desc()).limit(newest).subquery()
     with database() as db:
-        return [(kind, lane) for kind, lane in db.execute(due.distinct())]
+        return [(kind, lane) for kind, lane in db.execute(select(rows).distinct())]
 
 
 def claim(
@@ -112,6 +117,10 @@ def reclaim(database: Database, gateway_id: str, now_ms: int) -> None:
         db.execute(ours.values(claimed_by=None, due_unix_ms=now_ms))
 
 
-def purge(database: Database, now_ms: int) -> None:
+def purge(database: Database, now_ms: int, perishable: Collection[str]) -> None:
+    """Also fails the rows of `perishable` kinds that have waited too long for their turn."""
+    overdue = OutboxRow.due_unix_ms < now_ms - MAX_OVERDUE_MS, OutboxRow.kind.in_(perishable)
+    failed = {"status": "failed", "due_unix_ms": None, "finished_unix_ms": now_ms}
     with database.begin() as db:
+        db.execute(update(OutboxRow).where(*overdue).values(failed))
         db.execute(delete(OutboxRow).where(OutboxRow.finished_unix_ms < now_ms - KEPT_MS))

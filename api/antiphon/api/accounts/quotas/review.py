@@ -34,8 +34,9 @@ class _Reviewer:
         project_ids, key_ids = {c.project_id for c in callers}, {c.key_id for c in callers}
         found = db.scalars(select(Project).where(Project.id.in_(project_ids)))
         self._projects = {project.id: project for project in found}
-        # Held, so that the session answers each `get` from memory.
-        self._keys = db.scalars(select(ApiKey).where(ApiKey.id.in_(key_ids))).all()
+        self._keys = {
+            key.id: key for key in db.scalars(select(ApiKey).where(ApiKey.id.in_(key_ids)))
+        }
         self._check_standing = cache(lambda project_id: subjects.check_standing(db, project_id))
         self._read: dict[tuple[str, str | None], tuple[list[Gauge], int]] = {}
 
@@ -43,8 +44,12 @@ class _Reviewer:
         return (gauge for gauges, _ in self._read.values() for gauge in gauges)
 
     def verdict(self, caller: Caller) -> Verdict | None:
+        project, key = self._projects.get(caller.project_id), self._keys.get(caller.key_id or "")
+        if project is None or (caller.key_id and key is None):
+            # The database was replaced in mid-call.
+            return None
         try:
-            key = subjects.good_key(self._db, caller, self._now_s)
+            subjects.check_key(key, self._now_s)
         except ProtocolError as error:
             return Verdict.of(caller, None, error)
         try:
@@ -55,7 +60,7 @@ class _Reviewer:
         if key and key.expires_at and (left_s := key.expires_at - self._now_s) <= WARNING_S:
             message = f"The API key expires in about {left_s:.0f} s, and this call with it."
             verdict = Verdict(caller, ("api_key_expiring", message))
-        for subject in subjects.subjects_of(self._projects[caller.project_id], key):
+        for subject in subjects.subjects_of(project, key):
             gauges, calls = self._measure(subject)
             for gauge in gauges:
                 warning = (

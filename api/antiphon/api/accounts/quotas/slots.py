@@ -38,7 +38,8 @@ def admit(
     """Returns how many seconds the session may last, or raises why it may not start."""
     now_ms = int(now_s * 1000)
     with database.begin() as db:
-        key = subjects.good_key(db, caller, now_s)
+        key = db.get_one(ApiKey, caller.key_id) if caller.key_id else None
+        subjects.check_key(key, now_s)
         subjects.check_standing(db, caller.project_id)
         both = subjects.subjects_of(db.get_one(Project, caller.project_id), key)
         for subject in both:
@@ -87,15 +88,21 @@ def settle(
     renew: Collection[str],
     add: Mapping[str, Caller],
 ) -> None:
+    """Never waits for one slot while it has another, which could deadlock `release_at_end`."""
+    # A session that has moved to another gateway has taken its slot along.
+    ours = _is_held_by(gateway_id)
     with database.begin() as db:
-        for ids, until_ms in (release, None), (renew, now_ms + LEASE_MS):
-            if ids:
-                # A session that has moved to another gateway has taken its slot along.
-                ours = update(Slot).where(Slot.session_id.in_(ids), _is_held_by(gateway_id))
-                db.execute(ours.values(held_until_unix_ms=until_ms))
         for session_id, caller in add.items():
             key = db.get(ApiKey, caller.key_id) if caller.key_id else None
             _hold(db, gateway_id, session_id, caller, key, now_ms)
+        if renew:
+            free = select(Slot.session_id).where(Slot.session_id.in_(renew), ours)
+            which = Slot.session_id.in_(free.with_for_update(skip_locked=True))
+            db.execute(update(Slot).where(which).values(held_until_unix_ms=now_ms + LEASE_MS))
+    for session_id in release:
+        with database.begin() as db:
+            slot = update(Slot).where(Slot.session_id == session_id, ours)
+            db.execute(slot.values(held_until_unix_ms=None))
 
 
 def purge(database: Database, now_ms: int) -> None:

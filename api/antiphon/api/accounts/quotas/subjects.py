@@ -12,7 +12,6 @@ from antiphon.api.accounts import keys, scopes
 from antiphon.api.accounts.billing import ledger
 from antiphon.api.accounts.billing.periods import month_start
 from antiphon.api.accounts.billing.standing import is_suspended
-from antiphon.api.conversation.journal import Caller
 from antiphon.api.protocol.errors import ProtocolError, QuotaError
 from antiphon.api.store.account_tables import Slot
 from antiphon.api.store.tables import ApiKey, Project
@@ -68,13 +67,11 @@ class Gauge:
         return QuotaError("billing_hard_limit_reached", f"The {self.name} is reached.", wait_s)
 
 
-def good_key(db: Session, caller: Caller, now_s: float) -> ApiKey | None:
+def check_key(key: ApiKey | None, now_s: float) -> None:
     """Raises unless the key may have calls. The local credential has none, and always may."""
-    if caller.key_id is None:
-        return None
-    keys.check(key := db.get_one(ApiKey, caller.key_id), now_s)
-    scopes.check(key.scopes, "calls")
-    return key
+    if key:
+        keys.check(key, now_s)
+        scopes.check(key.scopes, "calls")
 
 
 def check_standing(db: Session, project_id: str) -> None:

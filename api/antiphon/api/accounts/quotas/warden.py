@@ -37,7 +37,7 @@ class Warden:
         self._starting: set[str] = set()
         # A project's starts queue here, and not in threads that wait for the database's lock.
         self._queues: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._sweeping, self._sweeps, self._releases = asyncio.Lock(), 0, 0
+        self._sweeping, self._sweeps = asyncio.Lock(), 0
         self._seen_s: dict[Caller, float] = {}
         self._thresholds = Thresholds(database)
 
@@ -95,14 +95,11 @@ class Warden:
                 which = self._gateway_id, session_id, caller, self._clock_s()
                 return await asyncio.to_thread(slots.admit, self._database, *which)
 
-        releases = self._releases
         try:
             return await attempt()
         except slots.Full:
             # A client that hangs up and calls again at once must find its own slot free.
             await self.sweep()
-            if self._releases == releases:
-                raise
         return await attempt()
 
     async def _sweep(self) -> None:
@@ -119,7 +116,6 @@ class Warden:
         if release or renew or add:
             which = self._database, self._gateway_id, now_ms
             await asyncio.to_thread(slots.settle, *which, release=release, renew=renew, add=add)
-        self._releases += len(release)
 
     async def _purge(self) -> None:
         await asyncio.to_thread(slots.purge, self._database, int(self._clock_s() * 1000))
