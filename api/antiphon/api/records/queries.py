@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 
-from sqlalchemy import exists, func, select, tuple_
+from sqlalchemy import asc, desc, exists, func, select, tuple_
 from sqlalchemy.orm import Session, aliased
 
 from antiphon.api.protocol.errors import ProtocolError, excerpt
@@ -33,6 +33,7 @@ def list_sessions(
 ) -> list[SessionRow]:
     query = select(SessionRow).limit(count)
     time, session_id = SessionRow.created_unix_ms, SessionRow.id
+    direction = asc if search.oldest_first else desc
     digests = [metadata_digest(project_id, *pair) for pair in search.metadata.items()]
     with database() as db:
         # Active sessions are few, and have an index of their own.
@@ -44,6 +45,8 @@ def list_sessions(
             query = query.join(MetadataRow).where(MetadataRow.digest == digests.pop(0))
         else:
             query = query.filter_by(project_id=project_id, deleted_at=None)
+            # It changes no order, but PostgreSQL otherwise sorts all of the project's sessions.
+            query = query.order_by(direction(SessionRow.deleted_at))
         for digest in digests:
             also = aliased(MetadataRow)
             has_pair = exists().where(also.session_id == session_id, also.digest == digest)
@@ -62,8 +65,7 @@ def list_sessions(
                 raise _bad_cursor(after)
             place, mark = tuple_(time, session_id), (last.created_unix_ms, last.id)
             query = query.where(place > mark if search.oldest_first else place < mark)
-        order = (time, session_id) if search.oldest_first else (time.desc(), session_id.desc())
-        return list(db.scalars(query.order_by(*order)))
+        return list(db.scalars(query.order_by(direction(time), direction(session_id))))
 
 
 def list_messages(
