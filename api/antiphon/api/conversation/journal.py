@@ -40,6 +40,17 @@ class Withdrawn(Record, frozen=True):
     number: int
 
 
+class Compacted(Record, frozen=True):
+    """`summary` stands for all the history so far but its last `kept` entries.
+
+    The first `pinned` developer messages stay as well.
+    """
+
+    summary: str
+    kept: int
+    pinned: int
+
+
 class Metered(Record, frozen=True):
     """The usage so far, so that a crash loses little of it."""
 
@@ -91,7 +102,7 @@ class Ended(Record, frozen=True):
 
 
 type JournalEntry = (
-    Started | Entry | Withdrawn | Message | Activity | Latency | Metered | Spent | Ended
+    Started | Entry | Withdrawn | Compacted | Message | Activity | Latency | Metered | Spent | Ended
 )
 
 

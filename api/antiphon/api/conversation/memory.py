@@ -1,7 +1,11 @@
 """All that an engine needs to take a session up, folded from the journal's entries as they come."""
 
 from collections import deque
+from collections.abc import Callable
+from itertools import compress
+from typing import cast
 
+from antiphon.api.conversation.journal import Compacted
 from antiphon.api.protocol.limits import MAX_HISTORY_CHARS, MAX_HISTORY_MESSAGES
 from antiphon.inference.link.entries import (
     Bookmark,
@@ -22,26 +26,50 @@ from antiphon.inference.link.entries import (
 
 # More than the native model's window holds.
 MOST_REPLAY_BYTES = 128 * 1024
+# What a chat format puts around a message, in characters of plain English.
+_MESSAGE_SIZE = 18
 _AT_REST = Bookmark(), CallerTurn(False), Unspoken()
+
+type Told = Word | Seed | Context
+
+
+def weigh(text: str) -> int:
+    """Its size in characters of plain English. Digits and other scripts take more of a context."""
+    return len(text.encode(errors="replace")) + 4 * sum(map(text.count, "0123456789"))
+
+
+def is_brief(entry: Entry) -> bool:
+    return isinstance(entry, Seed) and entry.role == "developer"
 
 
 class Memory:
-    """It has every rule, all that is unfinished, and the latest of the rest."""
+    """It has every rule, all that is unfinished, a summary, and the latest of the history.
+
+    History is words, messages and notes. Past `most_chars` its oldest part is lost, which
+    compaction forestalls. `added` counts all the entries of it that there have been.
+    """
 
     def __init__(self, most_chars: int = MAX_HISTORY_CHARS + MAX_HISTORY_MESSAGES) -> None:
-        self.revision, self._most_chars = 0, most_chars
+        self.revision, self.added, self._most_chars = 0, 0, most_chars
         self.clear()
 
     def clear(self) -> None:
-        self.bookmark = Bookmark()
+        self.bookmark, self.summary = Bookmark(), ""
         self._turn, self._unspoken = CallerTurn(False), Unspoken()
+        # Each entry has a size, which is 0 unless it is history.
         self._story: list[Entry] = []
+        self._sizes: list[int] = []
         self._replays = deque[Replay]()
-        self._chars = self._replay_bytes = 0
+        self._speaker: str | None = None
+        self._chars = self._history_size = self._summary_size = self._replay_bytes = 0
 
-    def add(self, entry: Entry) -> None:
+    @property
+    def size(self) -> int:
+        """How much of an engine's context the summary and the history take."""
+        return self._summary_size + self._history_size
+
+    def add(self, entry: Entry | Compacted) -> None:
         self.revision += 1
-        story = self._story
         match entry:
             case Bookmark():
                 self.bookmark = entry
@@ -55,34 +83,70 @@ class Memory:
                 while self._replay_bytes > MOST_REPLAY_BYTES:
                     self._replay_bytes -= len(self._replays.popleft().tokens)
             case TaskEnded(task):
-                story[:] = [e for e in story if not (isinstance(e, Task) and e.number == task)]
+                self._drop(lambda one: isinstance(one, Task) and one.number == task)
             case Said(speech):
-                story[:] = [e for e in story if not (isinstance(e, Say) and e.speech == speech)]
-            case Policy() | Summary():
-                story[:] = [e for e in story if type(e) is not type(entry)]
-                story.insert(0 if isinstance(entry, Summary) else len(story), entry)
+                self._drop(lambda one: isinstance(one, Say) and one.speech == speech)
+            case Summary(text):
+                self.summary, self._summary_size = text, weigh(text)
+            case Compacted():
+                self.add(Summary(entry.summary))
+                self._forget(len(self._sizes) - self._sizes.count(0) - entry.kept, entry.pinned)
+            case Word() | Seed() | Context(kind="thinking" | "commentary"):
+                self._add_history(entry)
             case _:
-                story.append(entry)
-                self._chars += _history_chars(entry)
-                if self._chars > self._most_chars:
-                    self._forget_oldest()
+                if isinstance(entry, Policy):
+                    self._drop(lambda one: isinstance(one, Policy))
+                self._story.append(entry)
+                self._sizes.append(0)
 
     def entries(self) -> list[Entry]:
-        entries = self.bookmark, *self._story, *self._replays, self._turn, self._unspoken
-        standing = Bookmark | CallerTurn | Unspoken
-        return [one for one in entries if not (isinstance(one, standing) and one in _AT_REST)]
+        first: list[Entry] = [self.bookmark] if self.bookmark not in _AT_REST else []
+        first += [Summary(self.summary)] if self.summary else []
+        last = [one for one in (self._turn, self._unspoken) if one not in _AT_REST]
+        return [*first, *self._story, *self._replays, *last]
 
-    def _forget_oldest(self) -> None:
-        """A tenth at a time, since each pass goes through all of it."""
-        kept = []
-        for entry in self._story:
-            if self._chars > 0.9 * self._most_chars and (chars := _history_chars(entry)):
-                self._chars -= chars
-            else:
-                kept.append(entry)
-        self._story = kept
+    def history(self) -> tuple[list[Told], list[int]]:
+        """Its entries, and the size of each."""
+        entries = cast(list[Told], list(compress(self._story, self._sizes)))
+        return entries, list(filter(None, self._sizes))
 
+    def _add_history(self, entry: Told) -> None:
+        speaker = entry.role if isinstance(entry, Word) else None
+        size = weigh(entry.text) + 1 + _MESSAGE_SIZE * (speaker is None or speaker != self._speaker)
+        self._story.append(entry)
+        self._sizes.append(size)
+        self._speaker, self.added = speaker, self.added + 1
+        self._history_size += size
+        self._chars += len(entry.text) + 1
+        if self._chars > self._most_chars:
+            # A tenth at a time, since each pass goes through all of it.
+            surplus, count = self._chars - 0.9 * self._most_chars, 0
+            for one in self.history()[0]:
+                if surplus <= 0:
+                    break
+                surplus, count = surplus - len(one.text) - 1, count + 1
+            self._forget(count, 0)
 
-def _history_chars(entry: Entry) -> int:
-    is_rule = isinstance(entry, Context) and entry.kind == "instructions"
-    return len(entry.text) + 1 if isinstance(entry, Word | Seed | Context) and not is_rule else 0
+    def _forget(self, count: int, pinned: int) -> None:
+        """The oldest entries of the history, but for the first `pinned` developer messages."""
+        stays = [True] * len(self._story)
+        for at, size in enumerate(self._sizes):
+            if count <= 0:
+                break
+            if size:
+                count, entry = count - 1, cast(Told, self._story[at])
+                if pinned and is_brief(entry):
+                    pinned -= 1
+                else:
+                    stays[at] = False
+                    self._history_size -= size
+                    self._chars -= len(entry.text) + 1
+        self._keep(stays)
+
+    def _drop(self, is_over: Callable[[Entry], bool]) -> None:
+        pairs = zip(self._story, self._sizes, strict=True)
+        self._keep([size > 0 or not is_over(entry) for entry, size in pairs])
+
+    def _keep(self, stays: list[bool]) -> None:
+        self._story = list(compress(self._story, stays))
+        self._sizes = list(compress(self._sizes, stays))

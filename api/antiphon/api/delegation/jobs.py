@@ -53,7 +53,15 @@ class Invoke(Record, frozen=True):
     store: bool | None
 
 
-type Job = Respond | Decide | Invoke
+class Summarise(Record, frozen=True):
+    """Takes notes on a `transcript`, with no tools. The news is `Summarised`."""
+
+    model: str
+    transcript: str
+    most_chars: int
+
+
+type Job = Respond | Decide | Invoke | Summarise
 
 
 class Webhook(Record, frozen=True):
@@ -78,6 +86,10 @@ class Decided(Record, frozen=True):
     decision: dict[str, Any]
 
 
+class Summarised(Record, frozen=True):
+    text: str
+
+
 class Returned(Record, frozen=True):
     output: str
     fault: str | None
@@ -94,7 +106,7 @@ class Failure(Record, frozen=True):
 API_LOST = Failure("server_unavailable", "The api process stopped answering.")
 
 # `Spent` is for the journal, and comes before the ending of each request that a job makes.
-type News = Offered | Spent | Streamed | Warmed | Decided | Returned | Failure
+type News = Offered | Spent | Streamed | Warmed | Decided | Summarised | Returned | Failure
 
 
 def is_last(news: News) -> bool:

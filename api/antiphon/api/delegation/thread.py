@@ -125,6 +125,9 @@ class Thread:
     def __init__(self) -> None:
         # Rises with every change but talk, so that early work can tell that it is out of date.
         self.revision = 0
+        # The voice's latest summary of the call, which stands in for whatever is forgotten here.
+        self.summary = ""
+        self._recap: list[Item] = []
         self._exchanges: list[Exchange] = []
         # Since the last exchange. The caller's latest words may yet turn out to be a task.
         self._loose: list[Word] = []
@@ -171,7 +174,7 @@ class Thread:
         instead: tuple[Exchange, Exchange] | None = None,
     ) -> list[Item]:
         """All that comes `before` an exchange or the caller's `turn`, with one exchange swapped."""
-        items: list[Item] = []
+        items = self._recap.copy()
         for exchange in self._exchanges:
             if exchange is before:
                 return items
@@ -183,7 +186,9 @@ class Thread:
         over = [one for one in self._exchanges if not one.live]
         gone = set(over[: (len(over) + 1) // 2])
         self._exchanges = [one for one in self._exchanges if one not in gone]
-        return bool(gone)
+        had_recap, recaps = bool(self._recap), gone and self.summary
+        self._recap = [note(f"Notes on the call so far:\n{self.summary}")] if recaps else []
+        return bool(gone) or had_recap
 
     def keep_text_only(self) -> None:
         """After a refusal, so that one item that a backend cannot read fails no later task."""

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 from typing import Any
 
+from antiphon.api.conversation.compaction.compactor import Compactor
 from antiphon.api.conversation.handoff import Crew, Instance
 from antiphon.api.conversation.journal import (
     Caller,
@@ -77,6 +78,7 @@ class Session:
     # Known from the start request on.
     model: str
     _delegator: Delegator
+    _compactor: Compactor
     _scribe: Scribe
 
     def __init__(
@@ -260,6 +262,7 @@ class Session:
         desk = self._delegator.desk
         desk.now_s, desk.now_ms = now_s, stream.frames * FRAME_MS
         self._delegator.hear_audio(pcm)
+        self._compactor.advance()
         self._advance()
         if was_playing and not stream.playing_clip:
             self.crew.hush(False)
@@ -446,6 +449,7 @@ class Session:
         project_id = self.caller.project_id
         desk = Desk(self.id, project_id, config, outlets, self._unix_offset_s, now_s)
         self._delegator = Delegator(desk)
+        self._compactor = Compactor(self.memory, self.crew, self.journal, desk)
         for entry in self._first_entries():
             self.memory.add(entry)
         self.state = State.OPENING

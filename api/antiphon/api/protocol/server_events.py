@@ -201,6 +201,15 @@ class ReplyTimed(ServerEvent):
     stages_ms: dict[str, int]
 
 
+class ContextCompacted(ServerEvent):
+    """Older history has given way to a summary. The sizes are those of the engine's context."""
+
+    type: Literal["antiphon.context.compacted"] = "antiphon.context.compacted"
+    method: Literal["backend", "local"]
+    before_chars: int
+    after_chars: int
+
+
 class TranscriptMessage(BaseModel):
     id: str
     type: Literal["message", "acknowledgement"]

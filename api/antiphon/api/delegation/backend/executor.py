@@ -18,6 +18,7 @@ from antiphon.api.delegation.backend.events import Normaliser
 from antiphon.api.delegation.backend.judge import Judge
 from antiphon.api.delegation.backend.lane import Lane
 from antiphon.api.delegation.backend.routes import Route
+from antiphon.api.delegation.backend.summariser import summarise
 from antiphon.api.delegation.tools.interface import Tool, ToolCall, Tools
 from antiphon.inference.link.audio import SAMPLE_RATE_HZ
 
@@ -51,6 +52,8 @@ class Executor:
                 await self._respond(order, job, tell)
             elif isinstance(job, jobs.Decide):
                 tell(jobs.Decided(await self._judge.decide(await self._lane(order, tell), job)))
+            elif isinstance(job, jobs.Summarise):
+                tell(jobs.Summarised(await summarise(await self._lane(order, tell), job)))
             else:
                 outcome = await self._tools.call(_tool_call(order, job))
                 tell(jobs.Returned(outcome.output, outcome.fault))

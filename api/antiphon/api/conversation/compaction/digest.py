@@ -1,0 +1,183 @@
+"""A summary made with no model: the lines that are worth most, word for word and in order.
+
+Each function that yields does a few tens of microseconds of work a time, so that the tick can
+spread it out.
+"""
+
+from collections.abc import Generator, Iterable
+from dataclasses import dataclass
+from itertools import islice
+
+from antiphon.api.conversation.compaction.gist import Gist, gist, words
+from antiphon.api.conversation.compaction.lines import Line, Source, join, sentences
+from antiphon.api.conversation.memory import weigh
+
+type Work[T] = Generator[None, None, T]
+
+# Less than this is not worth its room, however much there is.
+_LEAST_WORTH = 1
+# A backend leaves small talk out on purpose, so what is put back must be worth more.
+_LEAST_RESTORED_WORTH = 3
+# What the application or a model chose to say counts for more, and the voice's own talk for less.
+_BONUSES: dict[Source, float] = {"Caller": 0, "Assistant": -2.5, "Application": 2, "Summary": 4}
+_ANSWER_BONUS, _CORRECTION_BONUS, _NEWEST_BONUS = 1.5, 1, 0.5
+_CHARS_PER_POINT = 120
+_SHORT_ANSWER_WORDS, _MOST_ASKED_CHARS, _MOST_JOINED_CHARS = 4, 120, 320
+# How far back a correction is looked for.
+_MOST_COMPARED = 128
+
+
+@dataclass(eq=False, slots=True)
+class Point:
+    """A line to keep or drop whole. It is kept only with the one that it is `amended_by`."""
+
+    line: Line
+    gist: Gist
+    amended_by: Point | None = None
+
+    @property
+    def size(self) -> int:
+        return weigh(str(self.line)) + 1
+
+    @property
+    def worth(self) -> float:
+        line, gist = self.line, self.gist
+        if gist.is_empty or (line.source == "Assistant" and (gist.asks or not gist.details)):
+            return 0
+        bonus = _BONUSES[line.source] + _ANSWER_BONUS * bool(line.asked and gist.details)
+        bonus += _CORRECTION_BONUS * (gist.corrects and bool(gist.details))
+        return gist.worth + bonus - len(line.text) / _CHARS_PER_POINT
+
+
+def gather(earlier: Iterable[Line], fresh: Iterable[Line]) -> Work[list[Point]]:
+    """The points of an `earlier` summary and of the talk since, less repeats and what is void."""
+    points: dict[str, Point] = {}
+    for line in earlier:
+        _add(points, line)
+        yield
+    held: Line | None = None
+    prompt = ""
+    for line in fresh:
+        own = gist(line.text)
+        if line.source == "Assistant":
+            # "Is that right?" means nothing without the sentence before it.
+            if own.is_empty and line.text.endswith("?") and held and held.source == "Assistant":
+                prompt = f"{held.text} {line.text}"
+            elif line.text.endswith("?") or not prompt.endswith("?"):
+                prompt = line.text
+        elif line.source == "Caller" and not _is_filler(own):
+            if _answers(own, prompt):
+                line.asked = " ".join(prompt[-_MOST_ASKED_CHARS:].split()[_is_cut(prompt) :])
+            prompt = ""
+        if held and _goes_on(held, line, own):
+            held.text = f"{held.text} {line.text}"
+        else:
+            if held:
+                _add(points, held)
+            held = line
+        yield
+    if held:
+        _add(points, held)
+    return list(points.values())
+
+
+def choose(points: list[Point], room: int, least_worth: float = _LEAST_WORTH) -> Work[list[Line]]:
+    """The best that fit in `room`, in their order. Of two alike, the newer wins."""
+    worths: dict[Point, float] = {}
+    for at, point in enumerate(points):
+        if (worth := point.worth) >= least_worth:
+            worths[point] = worth + _NEWEST_BONUS * at / len(points)
+        if at % 16 == 0:
+            yield
+    present, kept = set(points), set[Point]()
+    for at, point in enumerate(sorted(worths, key=worths.__getitem__, reverse=True)):
+        chain: list[Point] = []
+        link: Point | None = point
+        size = 0
+        while link and link not in kept and size <= room:
+            if link in present:
+                chain.append(link)
+                size += link.size
+            link = link.amended_by
+        if size <= room:
+            room -= size
+            kept.update(chain)
+        if at % 8 == 0:
+            yield
+    return [point.line for point in points if point in kept]
+
+
+def complete(notes: str, points: list[Point], room: int) -> Work[list[Line]]:
+    """A model's `notes`, after the points whose names or numbers they lack. Nothing, if blank."""
+    own = yield from choose((yield from gather(sentences("Summary", notes), ())), room * 3 // 4)
+    if not own:
+        return []
+    text = join(own)
+    known, missed = set(words(text.lower())), []
+    for at, point in enumerate(points):
+        if not (point.amended_by or point.gist.details.keys() <= known):
+            missed.append(point)
+        if at % 64 == 0:
+            yield
+    return (yield from choose(missed, room - weigh(text) - 1, _LEAST_RESTORED_WORTH)) + own
+
+
+def _is_cut(prompt: str) -> bool:
+    return len(prompt) > _MOST_ASKED_CHARS
+
+
+def _is_filler(own: Gist) -> bool:
+    """Such as "Um." or "Let me see.", after which the answer is still to come."""
+    return own.is_empty and not own.leans
+
+
+def _answers(own: Gist, prompt: str) -> bool:
+    short = own.word_count <= _SHORT_ANSWER_WORDS or own.word_count <= 2 * len(own.details)
+    invited = prompt.endswith("?") or bool(prompt and own.details and not own.topic)
+    return invited and (short or own.leans) and not own.asks
+
+
+def _goes_on(held: Line, line: Line, own: Gist) -> bool:
+    """A recogniser puts full stops in pauses, and "His name is Rex" needs the sentence before."""
+    if line.source != held.source or len(held.text) + len(line.text) > _MOST_JOINED_CHARS:
+        return False
+    if line.source != "Caller" or line.asked or own.asks:
+        return held.text.endswith(".") and line.text[0].islower()
+    if held.text.endswith(".") and line.text[0].islower():
+        return True
+    return bool(own.details) and (own.leans or not own.topic)
+
+
+def _add(points: dict[str, Point], line: Line) -> None:
+    asked = line.asked.rstrip("?")
+    point = Point(line, own := gist(f"{asked} {line.text}" if asked else line.text))
+    if own.is_empty:
+        return
+    points.pop(key := str(line).lower(), None)
+    if line.source == "Caller" and own.corrects and not own.asks:
+        _correct(points, point)
+    points[key] = point
+
+
+def _correct(points: dict[str, Point], new: Point) -> None:
+    """Ties a correction to what it corrects, or drops that if it has nothing more to say."""
+    ours, kinds = new.gist, set(new.gist.details.values())
+    best: tuple[float, str] = 0, ""
+    latest = (one for one in reversed(points.items()) if one[1].line.source == "Caller")
+    for back, (key, old) in enumerate(islice(latest, _MOST_COMPARED)):
+        theirs = old.gist
+        shared = len(ours.topic & theirs.topic) + len(ours.details.keys() & theirs.details.keys())
+        # "Sorry, Thursday" can only be about the last day that was named.
+        alike = not ours.topic and back < 3 and not kinds.isdisjoint(theirs.details.values())
+        if (fit := (shared + alike) / (1 + len(theirs.topic - ours.topic))) > best[0]:
+            best = fit, key
+    if best[0] < 1 / 4:
+        return
+    old = points[best[1]]
+    restates = ours.topic >= old.gist.topic and ours.topic - old.gist.topic <= _APOLOGIES
+    if restates and ours.topic and [*ours.details.values()] == [*old.gist.details.values()]:
+        del points[best[1]]
+    old.amended_by = new
+
+
+_APOLOGIES = frozenset({"correction", "changed", "mistake", "wrong", "oops", "new", "scratch"})
