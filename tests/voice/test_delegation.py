@@ -112,6 +112,15 @@ def test_while_a_task_is_open_it_chats_but_invents_nothing(call, task):
     assert call.hand_over(speak("Also, cancel my other booking.", "kristin")).corrects is None
 
 
+def test_a_result_follows_a_holding_phrase_with_no_pause(call, task):
+    call.direct(Notice("holding", task))
+    call.await_sound()
+    call.direct(Say(1, "Done.", task=task))
+    call.until(call.outcomes)
+    assert call.said().removesuffix(" Done.") in PHRASES["holding"]
+    assert len(call.sounds()) == 1
+
+
 def test_a_result_waits_for_the_caller_and_for_their_answer(call, task):
     call.microphone.mix(call.now_ms * 24, (clip := speak(FRANCE, "kristin")).samples)
     asked = clip.speech.shifted(call.now_ms)

@@ -11,6 +11,7 @@ from antiphon.inference.link.pcm import from_pcm, to_pcm
 
 _BYTES_PER_MS = FRAME_BYTES // FRAME_MS
 _READY_MS = 60
+_FAINT, _BREATH_MS = 0.005, 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +26,9 @@ class Mark:
 class Playout:
     """Once it has sound, one thread only appends and the other only plays, so there is no lock."""
 
-    def __init__(self) -> None:
+    def __init__(self, said_words: int = 0) -> None:
+        """It counts on from `said_words`, which another instance has spoken."""
+        self.said_words = said_words
         self.pcm = bytearray()
         self.marks = deque[Mark]()
         self.complete = False
@@ -51,6 +54,12 @@ class Playout:
         """Drops silence from the start. Call it before there is any sound to play."""
         self._played_ms += duration_ms
 
+    def trim(self) -> None:
+        """Drops the silence from the end, but for a breath. Call it once all sound is written."""
+        loud = np.flatnonzero(np.abs(from_pcm(bytes(self.pcm))) > _FAINT)
+        end_ms = int(loud.max(initial=0)) * FRAME_MS // FRAME_SAMPLES + _BREATH_MS
+        del self.pcm[end_ms * _BYTES_PER_MS :]
+
     def play(self, now_ms: int, gain: float) -> tuple[bytes, list[Word]]:
         """The next frame, and the words that start in it. A `gain` of zero fades out and pauses."""
         starved = self.buffered_ms < FRAME_MS and not self.complete
@@ -74,4 +83,5 @@ class Playout:
             self._word_start_ms, self._word_end_ms = mark.start_ms, mark.end_ms
             start_ms, end_ms = (now_ms + max(0, ms - at_ms) for ms in (mark.start_ms, mark.end_ms))
             words.append(Word("assistant", mark.text, start_ms, end_ms))
+        self.said_words += len(words)
         return pcm, words

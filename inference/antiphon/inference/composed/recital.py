@@ -10,6 +10,7 @@ from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import SpokenWord, speakable
 from antiphon.inference.composed.speech import HURRY_MS, Speech, slack_ms
 from antiphon.inference.delegation.agenda import Line
+from antiphon.inference.link.entries import Passage
 
 # While it is not wanted yet, recognition and whatever is sounding go first.
 _SPARE_TIME_MS = 300
@@ -17,15 +18,23 @@ _SPARE_TIME_MS = 300
 _ENDLESS_WORD = re.compile(r"\S{48}(?=\S)")
 
 
+def recited_words(text: str, complete: bool) -> list[SpokenWord]:
+    return speakable(_ENDLESS_WORD.sub(r"\g<0> ", text), final=complete)
+
+
 class Recital:
-    def __init__(self, voice: Voice, compute: Compute, line: Line) -> None:
-        self.playout = Playout()
+    def __init__(self, voice: Voice, compute: Compute, line: Line, said_words: int = 0) -> None:
+        self.playout = Playout(said_words)
         self.line = line
         self._speech = Speech(voice, self.playout)
         self._text = line.text, line.complete
         self._urgent = False
         self._stuck_at: tuple[tuple[str, bool], bool] | None = None
         self._job = compute.submit(self._work(), self._slack_ms)
+
+    @property
+    def passage(self) -> Passage:
+        return self.line.passage
 
     def follow(self, urgent: bool) -> None:
         self._job.poll()
@@ -37,9 +46,9 @@ class Recital:
     @property
     def _hurried(self) -> bool:
         """It starts only on a whole clause, or a slow backend would make it stammer."""
-        return self.playout.buffered_ms < HURRY_MS and (
-            bool(self.playout.pcm) or any(mark in self._text[0] for mark in ".,;:?!")
-        )
+        begun = self.playout.pcm or self.playout.said_words
+        has_clause = any(mark in self._text[0] for mark in ".,;:?!")
+        return self.playout.buffered_ms < HURRY_MS and bool(begun or has_clause)
 
     def _slack_ms(self) -> float:
         if self._stuck_at == (self._text, self._hurried):
@@ -59,11 +68,14 @@ class Recital:
                 if not self._speech.render(last=True):
                     break
             elif read != (text := self._text):
-                read, words = text, speakable(_ENDLESS_WORD.sub(r"\g<0> ", text[0]), final=text[1])
+                read, words = text, recited_words(*text)
                 continue
             else:
                 self._stuck_at = read, hurried
             yield
+        if self.line.filler:
+            # A result may be waiting for it to end.
+            self.playout.trim()
         self.playout.complete = True
 
 
@@ -89,6 +101,9 @@ class Recitals:
             recital.cancel()
         for recital in self._ready:
             recital.follow(urgent and recital is self.first)
+
+    def adopt(self, recital: Recital) -> None:
+        self._ready.insert(0, recital)
 
     def discard(self, recital: Recital) -> None:
         """It has sounded. If its line is still wanted, that starts afresh."""

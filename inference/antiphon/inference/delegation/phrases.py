@@ -2,16 +2,14 @@
 
 import itertools
 
-# A result waits for the end of one of these, so the first kind is kept to about a second.
+# A result waits for the end of one of these, so the first kind takes under 0.8 s to say.
 PHRASES = {
     "holding": (
         "One moment.",
-        "Let me see.",
-        "Just a second.",
-        "Bear with me.",
-        "One second.",
-        "Just a moment.",
-        "Give me a second.",
+        "Let's see.",
+        "One sec.",
+        "Hang on.",
+        "Just a sec.",
     ),
     "waiting": (
         "I'm still working on that.",
