@@ -74,6 +74,7 @@ def test_the_outbox_offers_every_entry_until_it_is_acknowledged(lengths, api_die
             journal.add(Context("thinking", f"{n}" * 500))
         journal.add(Ended("expired", 1, 0))
         outbox.add(journal)
+    written = {journal.session_id: journal.entries.copy() for journal in journals}
     while pages := outbox.pages():
         for page in pages:
             have = stored.setdefault(page.session_id, [])
@@ -81,5 +82,5 @@ def test_the_outbox_offers_every_entry_until_it_is_acknowledged(lengths, api_die
             have[page.first :] = page.entries
         if not (api_dies and api_dies.pop()):
             outbox.acknowledge({page.session_id: page.end for page in pages})
-    assert stored == {journal.session_id: journal.entries for journal in journals}
+    assert stored == written and not any(journal.entries for journal in journals)
     assert len(outbox) == 0

@@ -119,23 +119,35 @@ class Page(Record, frozen=True):
 
 
 class Journal:
-    def __init__(self, session_id: str) -> None:
+    """It holds only the `entries` that api has yet to store. Their numbers go on from `first`."""
+
+    def __init__(self, session_id: str, first: int = 0) -> None:
         self.session_id = session_id
         self.entries: list[JournalEntry] = []
-        self._stored = 0
+        # How many seconds of the call they cover.
+        self.unstored_s = 0
+        self._stored, self._ended = first, False
+
+    @property
+    def end(self) -> int:
+        return self._stored + len(self.entries)
 
     def add(self, entry: JournalEntry) -> int:
         """Returns the entry's number."""
         self.entries.append(entry)
-        return len(self.entries) - 1
+        self.unstored_s += isinstance(entry, Metered)
+        self._ended |= isinstance(entry, Ended)
+        return self.end - 1
 
     def unstored(self, limit: int) -> Page:
         """The entries that api has not acknowledged. They are offered again until it does."""
-        first = self._stored
-        return Page(self.session_id, first, self.entries[first : first + limit])
+        return Page(self.session_id, self._stored, self.entries[:limit])
 
     def acknowledge(self, end: int) -> None:
-        self._stored = max(self._stored, min(end, len(self.entries)))
+        stored = self.entries[: max(0, end - self._stored)]
+        del self.entries[: len(stored)]
+        self._stored += len(stored)
+        self.unstored_s -= sum(isinstance(entry, Metered) for entry in stored)
 
     def is_stored(self, number: int) -> bool:
         return number < self._stored
@@ -143,4 +155,4 @@ class Journal:
     @property
     def settled(self) -> bool:
         """Whether the session is over and all of it is stored."""
-        return 0 < self._stored == len(self.entries) and isinstance(self.entries[-1], Ended)
+        return self._ended and not self.entries

@@ -4,14 +4,14 @@ A final message is in the journal before the client hears of it, and media keeps
 api has stored it, so no crash of api or of the database can lose it.
 """
 
-import bisect
 import json
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec.structs import asdict
 
+from antiphon.api.conversation.allowance import Allowance
 from antiphon.api.conversation.journal import Activity, Journal, Latency, Message
 from antiphon.api.conversation.turns import Turns
 from antiphon.api.protocol import server_events as events
@@ -21,8 +21,11 @@ from antiphon.inference.link.entries import Word
 # The announcement waits until the message is stored, and so safe from a crash of media too, but
 # for no longer than this.
 STORING_MS = 1_000
-MAX_ACTIVITIES = 8_192
-MAX_ACTIVITY_CHARS, MAX_FIELD_CHARS = 4 << 20, 16 << 10
+# In each hour.
+MAX_ACTIVITIES, MAX_ACTIVITY_CHARS = 8_192, 4 << 20
+MAX_FIELD_CHARS = 16 << 10
+# A client need not answer a call.
+_MAX_OPEN_CALLS = 512
 
 
 class Scribe:
@@ -39,8 +42,9 @@ class Scribe:
         self._changed = False
         self._shown: list[Message] = []
         self._calls: dict[str, str] = {}
-        self._activities, self._chars_left = 0, MAX_ACTIVITY_CHARS
-        self._replies_ms: list[int] = []
+        self._activities, self._chars = Allowance(MAX_ACTIVITIES), Allowance(MAX_ACTIVITY_CHARS)
+        # Times come in whole frames, so there are few different ones.
+        self._replies_ms = Counter[int]()
 
     def hear(self, word: Word) -> None:
         self._turns.hear(word, self.now_ms)
@@ -60,8 +64,8 @@ class Scribe:
         self._add_figures(late_frames)
 
     def replied(self, start_ms: int, stages_ms: dict[str, int], late_frames: int) -> None:
-        bisect.insort(self._replies_ms, latency_ms := sum(stages_ms.values()))
-        name = f"reply_{len(self._replies_ms)}"
+        self._replies_ms[latency_ms := sum(stages_ms.values())] += 1
+        name = f"reply_{self._replies_ms.total()}"
         self._note(name, "reply", start_ms=start_ms, latency_ms=latency_ms, stages_ms=stages_ms)
         self._add_figures(late_frames)
 
@@ -122,9 +126,11 @@ class Scribe:
     def _begin_call(
         self, delegation_id: str | None, call_id: str, name: str, runner: str, **fields: Any
     ) -> None:
-        if self._activities < MAX_ACTIVITIES:
+        if self._activities.left(self.now_ms):
+            if len(self._calls) >= _MAX_OPEN_CALLS:
+                del self._calls[next(iter(self._calls))]
             # A backend's IDs can be long, and can repeat.
-            self._calls[call_id] = own_id = f"call_{len(self._journal.entries)}"
+            self._calls[call_id] = own_id = f"call_{self._journal.end}"
             fields |= {"delegation_id": delegation_id, "call_id": call_id[:512], "name": name[:512]}
             fields |= {"run_by": runner, "status": "running", "start_ms": self.now_ms}
             self._note(own_id, "tool_call", **fields)
@@ -136,20 +142,19 @@ class Scribe:
     def _note(
         self, name: str, kind: Literal["delegation", "tool_call", "reply"], /, **fields: Any
     ) -> None:
-        if self._activities < MAX_ACTIVITIES:
-            self._activities += 1
+        if self._activities.take(1, self.now_ms):
             self._journal.add(Activity(name, kind, fields))
 
     def _excerpt(self, value: Any) -> str | None:
         if value is None:
             return None
         text = value if isinstance(value, str) else json.dumps(value)
-        text = text[: min(MAX_FIELD_CHARS, self._chars_left)]
-        self._chars_left -= len(text)
+        text = text[: min(MAX_FIELD_CHARS, self._chars.left(self.now_ms))]
+        self._chars.take(len(text), self.now_ms)
         return text
 
     def _add_figures(self, late_frames: int) -> None:
-        times_ms = self._replies_ms
+        times_ms = sorted(self._replies_ms.elements())
         figures = {
             f"reply_p{rank}_ms": times_ms[len(times_ms) * rank // 100] if times_ms else None
             for rank in (50, 95)

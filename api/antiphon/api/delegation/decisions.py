@@ -1,5 +1,6 @@
 """Decisions: evaluations for a task, for a command or for a trigger, and the items they share."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -42,7 +43,7 @@ class Decisions:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._items: dict[str, jobs.Item] = {}
-        self._event_ids: set[str] = set()
+        self._event_ids = deque[str](maxlen=limits.MAX_PAST_DELEGATIONS)
         self._draft: _Evaluation | None = None
         self._evaluations: list[_Evaluation] = []
         self._triggers: dict[TranscriptType, _Trigger] = {}
@@ -72,7 +73,7 @@ class Decisions:
             raise ProtocolError("invalid_value", message, "event_id")
         self._desk.check_room()
         self._desk.charge(len(event_id))
-        self._event_ids.add(event_id)
+        self._event_ids.append(event_id)
         evaluation = self._evaluate("", _Evaluation(None, event_id=event_id))
         self._open(evaluation, Delegation(new_id("delegation")), None)
 

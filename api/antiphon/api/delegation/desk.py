@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+from antiphon.api.conversation.allowance import Allowance
 from antiphon.api.delegation.jobs import Drop, Job, News, Order, is_last
 from antiphon.api.delegation.patience import Patience
 from antiphon.api.delegation.thread import Thread, note
@@ -82,10 +83,10 @@ class Desk:
     speeches: dict[int, Speech] = field(default_factory=dict)
     _jobs: dict[int, Callable[[News], None]] = field(default_factory=dict)
     _count: int = 0
-    _kept_bytes: int = 0
 
     def __post_init__(self) -> None:
         self.patience = Patience(self.config)
+        self._kept_bytes = Allowance(limits.MAX_KEPT_BYTES)
 
     @property
     def own(self) -> Extensions:
@@ -104,12 +105,11 @@ class Desk:
         self.tell(events.ErrorEvent(error=error.body()))
 
     def charge(self, size_bytes: int) -> None:
-        """Counts what a command leaves behind for the rest of the session."""
-        size_bytes += 512
-        if self._kept_bytes + size_bytes > limits.MAX_KEPT_BYTES:
-            message = f"A session takes {limits.MAX_KEPT_BYTES} bytes of delegation commands."
+        """Counts what a command leaves behind."""
+        if not self._kept_bytes.take(size_bytes + 512, self.now_ms):
+            most = limits.MAX_KEPT_BYTES
+            message = f"A session takes {most} bytes of delegation commands in each hour."
             raise ProtocolError("context_limit_exceeded", message)
-        self._kept_bytes += size_bytes
 
     def local_time(self) -> str:
         zone = ZoneInfo(name) if (name := self.own.timezone) else None
@@ -168,6 +168,8 @@ class Desk:
             delegation.hold_at_s = self.now_s + (settings.acknowledgement_delay_ms or 0) / 1000
         if delegation.id:
             self.by_id[delegation.id] = delegation
+            if len(self.by_id) > limits.MAX_PAST_DELEGATIONS + limits.MAX_OPEN_DELEGATIONS:
+                del self.by_id[next(name for name, one in self.by_id.items() if one.outcome)]
             about = events.DelegationResource(
                 id=delegation.id, target=settings.type, response_id=response_id
             )

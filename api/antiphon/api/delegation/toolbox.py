@@ -17,6 +17,8 @@ from antiphon.api.protocol.server_events import ToolCalled
 from antiphon.inference.link.entries import Policy, Tool
 
 _MAX_DESCRIPTION_CHARS = 512
+# Past this many, each ID is taken for a repeat.
+_MAX_CALL_IDS = 1_024
 _OUTCOME_UNKNOWN = (
     '{"error": {"code": "interrupted", "message": "It is not known whether the call took effect."}}'
 )
@@ -32,6 +34,7 @@ class Toolbox:
         self._desk = desk
         self._webhooks: dict[str, jobs.Webhook] = {}
         self._call_ids: Counter[str] = Counter()
+        self._calls_made = 0
         # For each webhook call in flight, by name and arguments: those who wait for its result.
         self._running: dict[object, list[Callable[[str, str | None], None]]] = {}
         self.policy = self._policy()
@@ -60,8 +63,10 @@ class Toolbox:
         """A call like one that still runs shares its result, as the backend asked twice."""
         desk, name, arguments = self._desk, call.item["name"], call.item["arguments"]
         # Some backends number their calls from 0 in each response.
-        self._call_ids[call.id] += 1
-        call_id = call.id if (count := self._call_ids[call.id]) == 1 else f"{call.id}_{count}"
+        self._calls_made = count = self._calls_made + 1
+        if len(self._call_ids) < _MAX_CALL_IDS:
+            self._call_ids[call.id] = count = self._call_ids[call.id] + 1
+        call_id = call.id if count == 1 else f"{call.id}_{count}"
         about = {"delegation_id": delegation.id, "call_id": call_id, "name": name}
 
         def take_result(output: str, fault: str | None) -> None:

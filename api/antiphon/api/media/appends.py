@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, cast
 
+from antiphon.api.conversation.allowance import Allowance
 from antiphon.api.conversation.journal import Journal, Withdrawn
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.client_events import ContextAppend
@@ -25,15 +26,17 @@ class Appends:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._pending: dict[int, _Pending] = {}
-        self._count = self._rule_chars = 0
+        self._allowance = Allowance(limits.MAX_APPENDS)
+        self._rules = self._rule_chars = 0
 
     def add(self, event: ContextAppend, context: Context, now_ms: int) -> int:
         """Returns the number of the new journal entry."""
         if len(self._pending) >= limits.MAX_PENDING_APPENDS:
             message = f"{limits.MAX_PENDING_APPENDS} appends already await their acknowledgement."
             raise ProtocolError("context_limit_exceeded", message)
-        if self._count >= limits.MAX_APPENDS:
-            message = f"A session takes at most {limits.MAX_APPENDS} appends."
+        is_rule = context.kind == "instructions"
+        if is_rule and self._rules >= limits.MAX_APPENDS:
+            message = f"A session takes at most {limits.MAX_APPENDS} appended rules."
             raise ProtocolError("context_limit_exceeded", message)
         # Every rule goes to each worker that takes the session up, in one message.
         if self._rule_chars + _rule_chars(context) > limits.MAX_INSTRUCTIONS_CHARS:
@@ -41,10 +44,13 @@ class Appends:
                 f"A session takes {limits.MAX_INSTRUCTIONS_CHARS} characters of appended rules."
             )
             raise ProtocolError("context_limit_exceeded", message, "content")
+        if not self._allowance.take(1, now_ms):
+            message = f"A session takes at most {limits.MAX_APPENDS} appends in each hour."
+            raise ProtocolError("context_limit_exceeded", message)
         self._rule_chars += _rule_chars(context)
         number = self._journal.add(context)
         self._pending[number] = _Pending(event, context, now_ms)
-        self._count += 1
+        self._rules += is_rule
         return number
 
     def settle(self, note: Applied | Rejected, now_ms: int) -> ContextAppended | ProtocolError:

@@ -250,6 +250,9 @@ class Session:
         self._watch_crew(now_s)
         if now_s >= self._deadline_s:
             self._expire(now_s)
+        elif self.journal.unstored_s > limits.MAX_UNSTORED_S:
+            message = f"The session's records could not be stored for {limits.MAX_UNSTORED_S} s."
+            self.close("connection_lost", now_s, ServerError("session_storage_failed", message))
         elif self.connected and (left_s := self._deadline_s - now_s) <= limits.WARNING_S:
             message = f"The session reaches its longest time in {left_s:.0f} s."
             self.curtail(("session_expiring", message), None, now_s)

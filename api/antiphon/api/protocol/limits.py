@@ -29,6 +29,7 @@ MAX_SDP_CHARS = 64 << 10
 MAX_SDP_SECTIONS = 16
 MAX_SDP_LINES = 1_024
 
+# In each hour of a session. Rules are kept for good, so they count for all of it too.
 MAX_APPENDS = 4_096
 MAX_PENDING_APPENDS = 64
 MAX_FIXTURE_S = 30
@@ -36,13 +37,15 @@ MAX_BACKLOG_S = 30
 MAX_GAIN_DB = 12
 
 MAX_OPEN_DELEGATIONS = 8
+# Of those that have ended, a client may still name this many.
+MAX_PAST_DELEGATIONS = 256
 MAX_TOOL_ROUNDS = 10
 MAX_PARALLEL_CALLS = 32
 MAX_QUEUED_ITEMS = 64
 MAX_DECISION_ITEMS = 256
 MAX_ITEM_BYTES = 2 << 20
 MAX_REQUEST_BYTES = 6 << 20
-# What a client's delegation commands may leave in one session's journal and tables.
+# What a client's delegation commands may leave in the journal and tables, in each hour.
 MAX_KEPT_BYTES = 16 << 20
 # Without a result, the voice says that it still waits, says so again, and gives up on a client.
 WAITING_NOTICE_S = 10
@@ -59,7 +62,9 @@ CONNECT_TIMEOUT_S = 15
 PEER_TIMEOUT_S = 20
 CLOSE_TIMEOUT_S = 3
 WORKER_WAIT_S = 30
-MAX_SESSION_S = 2 * 60 * 60
+MAX_SESSION_S = 24 * 60 * 60
+# Of a call whose journal api cannot store. It bounds what media holds meanwhile.
+MAX_UNSTORED_S = 2 * 60 * 60
 USAGE_INTERVAL_S = 5
 # A call is warned this long before a quota ends it, and never less than `GRACE_S` before.
 WARNING_S = 30

@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _HEADER = struct.Struct("<4sI4s4sIHHIIHH4sI")
 _STEREO_FRAME_BYTES = 2 * FRAME_BYTES
+# Sizes have 32 bits, which last 12 hours. A streamed file has this, and is read to its end.
+_UNKNOWN_BYTES = 0xFFFF_FFFF
 
 
 class Spool:
@@ -62,5 +64,6 @@ def _samples(frames: Sequence[bytes]) -> np.typing.NDArray[np.int16]:
 def _header(data_bytes: int) -> bytes:
     """`wave` can only write a file from its start."""
     pcm16_stereo = 16, 1, 2, SAMPLE_RATE_HZ, 4 * SAMPLE_RATE_HZ, 4, 16
-    riff_bytes = _HEADER.size - 8 + data_bytes
+    if (riff_bytes := _HEADER.size - 8 + data_bytes) > _UNKNOWN_BYTES:
+        riff_bytes = data_bytes = _UNKNOWN_BYTES
     return _HEADER.pack(b"RIFF", riff_bytes, b"WAVE", b"fmt ", *pcm16_stereo, b"data", data_bytes)
