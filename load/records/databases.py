@@ -82,7 +82,7 @@ def cases(filler: Filler, http: httpx.Client) -> dict[str, Callable[[], object]]
 
 def time_ms(case: Callable[[], object], most_s: float = 8) -> list[float]:
     """A slow case gets fewer samples."""
-    taken, end_s = [], time.perf_counter() + most_s
+    taken, end_s = list[float](), time.perf_counter() + most_s
     while len(taken) < SAMPLES + WARMING and (len(taken) <= WARMING or time.perf_counter() < end_s):
         began_s = time.perf_counter()
         case()

@@ -122,9 +122,7 @@ class Site:
             running_server(self._folder, "--models", "echo", env=env)
         )
         self._database = stack.enter_context(opened(url))
-        stack.callback(
-            lambda: [client.kill() for client in self._clients if client.gone_s == math.inf]
-        )
+        stack.callback(self._kill_clients)
         self._post("/v1/organization/plans/metered", json=PLAN)
         page = {"plan": "metered", "success_url": "https://shop.test"}
         stripe.complete_checkout(self._post(f"{PROJECT}/billing/checkout", json=page)["url"])
@@ -203,6 +201,11 @@ class Site:
             mispriced=sum(row["amount_micros"] for row in own)
             != billed_s * MICROS_PER_S + answers * MICROS_PER_ANSWER,
         )
+
+    def _kill_clients(self) -> None:
+        for client in self._clients:
+            if client.gone_s == math.inf:
+                client.kill()
 
     def _rows(self, table: str) -> list[dict[str, Any]]:
         return list(dump(self._database, table)[table])

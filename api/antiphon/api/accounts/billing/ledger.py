@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import func, insert, select, update
+from sqlalchemy import bindparam, func, insert, select, update
 from sqlalchemy.orm import Session
 
 from antiphon.api.accounts.billing import pricing, reports, standing
@@ -18,6 +18,15 @@ from antiphon.api.store.tables import SessionRow
 # If a whole gateway is lost, so is less than this and the follower's lag.
 CHECKPOINT_S = 4
 COUNTS = tuple(Counts.__annotations__)
+# Every admission runs these, and building a query takes longer than running it.
+_PROJECT_TOTALS = select(UsageMonth.seconds, UsageMonth.amount_micros).filter_by(
+    project_id=bindparam("project"), month_start=bindparam("month")
+)
+_KEY_TOTALS = (
+    select(func.sum(UsageDay.seconds), func.sum(UsageDay.amount_micros))
+    .filter_by(project_id=bindparam("project"), key_id=bindparam("key"))
+    .where(UsageDay.day_start.between(bindparam("month"), bindparam("now")))
+)
 
 
 @dataclass(frozen=True)
@@ -41,10 +50,8 @@ def charge(db: Session, row: SessionRow, spent: Sequence[Spent], now_s: int) -> 
     """Adds the tokens, and those of the session's seconds that the ledger lacks."""
     month = _lock_month(db, row.project_id, now_s)
     last = select(LedgerEntry.number, LedgerEntry.session_seconds).filter_by(session_id=row.id)
-    number, booked_s = db.execute(last.order_by(LedgerEntry.number.desc()).limit(1)).first() or (
-        0,
-        0,
-    )
+    last = last.order_by(LedgerEntry.number.desc()).limit(1)
+    number, booked_s = db.execute(last).first() or (0, 0)
     account = db.get(Account, row.project_id)
     plan = standing.plan_of(db, account)
     lines: list[tuple[int, dict[str, Any]]] = []
@@ -82,16 +89,9 @@ def charge(db: Session, row: SessionRow, spent: Sequence[Spent], now_s: int) -> 
 
 def month_to_date(db: Session, project_id: str, key_id: str | None, now_s: float) -> Totals:
     """The whole project's, if there is no `key_id`."""
-    if key_id is None:
-        which = {"project_id": project_id, "month_start": month_start(now_s)}
-        query = select(UsageMonth.seconds, UsageMonth.amount_micros).filter_by(**which)
-    else:
-        query = (
-            select(func.sum(UsageDay.seconds), func.sum(UsageDay.amount_micros))
-            .filter_by(project_id=project_id, key_id=key_id)
-            .where(UsageDay.day_start.between(month_start(now_s), int(now_s)))
-        )
-    seconds, spend_micros = db.execute(query).first() or (0, 0)
+    which = {"project": project_id, "key": key_id, "month": month_start(now_s), "now": int(now_s)}
+    query = _PROJECT_TOTALS if key_id is None else _KEY_TOTALS
+    seconds, spend_micros = db.execute(query, which).first() or (0, 0)
     return Totals(int(seconds or 0), int(spend_micros or 0))
 
 

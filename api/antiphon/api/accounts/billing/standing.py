@@ -1,6 +1,6 @@
 """Which plan a project is on, and whether it may start calls."""
 
-from sqlalchemy import or_, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session
 
 from antiphon.api.store.billing_tables import Account, PlanRow
@@ -9,6 +9,9 @@ from antiphon.api.store.database import upsert
 # A subscription's statuses. Stripe goes on invoicing in all of these.
 PAID = ("active", "trialing")
 LIVE = (*PAID, "past_due", "unpaid", "paused")
+_IS_HELD = select(Account.held_by_operator | Account.held_for_payment).where(
+    Account.project_id == bindparam("project")
+)
 
 
 def plan_of(db: Session, account: Account | None) -> PlanRow | None:
@@ -18,8 +21,7 @@ def plan_of(db: Session, account: Account | None) -> PlanRow | None:
 
 
 def is_suspended(db: Session, project_id: str) -> bool:
-    held = or_(Account.held_by_operator, Account.held_for_payment)
-    return bool(db.scalar(select(held).where(Account.project_id == project_id)))
+    return bool(db.scalar(_IS_HELD, {"project": project_id}))
 
 
 def lock_account(db: Session, project_id: str) -> Account:

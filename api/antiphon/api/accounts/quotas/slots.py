@@ -6,8 +6,21 @@ come back by themselves, and any that were lost are made again from what is real
 
 import math
 from collections.abc import Collection, Mapping, Sequence
+from functools import cache
 
-from sqlalchemy import ColumnElement, and_, delete, func, or_, select, update
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Select,
+    and_,
+    bindparam,
+    delete,
+    func,
+    or_,
+    select,
+    true,
+    update,
+)
 from sqlalchemy.orm import Session
 
 from antiphon.api.accounts import keys
@@ -52,10 +65,12 @@ def admit(
             _hold(db, gateway_id, session_id, caller, key, now_ms)
             lock = select(Project.id).filter_by(id=caller.project_id)
             db.execute(lock.with_for_update(key_share=True))
-            for subject in both:
-                _check_rate(db, subject, now_ms)
-            for subject in both:
-                _check_room(db, subject, gateway_id, now_ms)
+            which = {"project": caller.project_id, "family": both[-1].family_id}
+            counts = db.execute(_census(), which | {"gateway": gateway_id, "now_ms": now_ms}).one()
+            for subject, recent in zip(both, counts[:2], strict=False):
+                _check_rate(db, subject, recent, now_ms)
+            for subject, held in zip(both, counts[2:], strict=False):
+                _check_room(subject, held)
     return min(subject.limits.get("session_seconds", MAX_SESSION_S) for subject in both)
 
 
@@ -112,7 +127,7 @@ def purge(database: Database, now_ms: int) -> None:
         db.execute(delete(Slot).where(ended, Slot.taken_unix_ms < past_ms))
 
 
-def is_held(now_ms: int) -> ColumnElement[bool]:
+def is_held(now_ms: int | ColumnElement[int]) -> ColumnElement[bool]:
     return Slot.held_until_unix_ms > now_ms
 
 
@@ -129,7 +144,7 @@ def in_use(database: Database, owner: Project | ApiKey, now_s: float) -> dict[st
         }
 
 
-def _is_held_by(gateway_id: str) -> ColumnElement[bool]:
+def _is_held_by(gateway_id: str | ColumnElement[str]) -> ColumnElement[bool]:
     """Whether or not its lease has run out."""
     return and_(Slot.gateway_id == gateway_id, Slot.held_until_unix_ms.is_not(None))
 
@@ -152,8 +167,23 @@ def _count(db: Session, subject: Subject, condition: ColumnElement[bool]) -> int
     return db.scalars(select(func.count()).where(subject.owns_slot, condition)).one()
 
 
-def _check_rate(db: Session, subject: Subject, now_ms: int) -> None:
-    if (most := subject.limits.get("starts_per_minute")) is None:
+@cache
+def _census() -> Select[*tuple[int, ...]]:
+    """The project's and the key's recent starts, then their held slots.
+
+    It is one query, built once, because other gateways wait for the lock meanwhile.
+    """
+    now_ms = bindparam("now_ms", type_=BigInteger)
+    recent = Slot.taken_unix_ms > now_ms - WINDOW_MS
+    # Our own may have lapsed while the database was away, and we know that we are alive.
+    held = or_(is_held(now_ms), _is_held_by(bindparam("gateway")))
+    owners = true(), Slot.family_id == bindparam("family")
+    counts = [func.count().filter(state, owner) for state in (recent, held) for owner in owners]
+    return select(*counts).where(Slot.project_id == bindparam("project"))
+
+
+def _check_rate(db: Session, subject: Subject, started: int, now_ms: int) -> None:
+    if started <= (most := subject.limits.get("starts_per_minute", started)):
         return
     recent = select(Slot.taken_unix_ms).where(
         subject.owns_slot, Slot.taken_unix_ms > now_ms - WINDOW_MS
@@ -165,10 +195,7 @@ def _check_rate(db: Session, subject: Subject, now_ms: int) -> None:
         raise QuotaError("rate_limit_exceeded", f"{message} Try again in {wait_s} s.", wait_s)
 
 
-def _check_room(db: Session, subject: Subject, gateway_id: str, now_ms: int) -> None:
-    if (most := subject.limits.get("concurrent_sessions")) is None:
-        return
-    # Our own may have lapsed while the database was away, and we know that we are alive.
-    if _count(db, subject, or_(is_held(now_ms), _is_held_by(gateway_id))) > most:
+def _check_room(subject: Subject, held: int) -> None:
+    if held > (most := subject.limits.get("concurrent_sessions", held)):
         message = f"The {subject.name} has reached its limit of {most} concurrent sessions."
         raise Full("rate_limit_exceeded", f"{message} Try again when one ends.", FULL_RETRY_S)
