@@ -303,10 +303,15 @@ async def test_a_refusal_is_an_answer_and_nonsense_is_a_failure(backend):
         assert (await api.decide(TOPIC)).code == "backend_failed"
 
 
-async def test_a_backend_that_ignores_text_format_is_asked_in_the_chat_form(backend, monkeypatch):
+@pytest.mark.parametrize("start", ["Yes", '{"q1": ' * 40], ids=["prose", "endless"])
+async def test_a_backend_that_ignores_text_format_is_asked_in_the_chat_form(
+    backend, monkeypatch, start
+):
     monkeypatch.setattr(fake, "fault_in", lambda body: None)
-    good = json.dumps({"q1": {"answer": True, "confidence": "certain"}})
-    backend.script = lambda request: [say(good if "response_format" in request.body else "Yes")]
+    good = json.dumps({"q1": {"answer": True, "confidence": "certain"}}, indent=8)
+    backend.script = lambda request: (
+        [say(good)] if "response_format" in request.body else [say(start), fake.stall()]
+    )
     api = Api(backend)
     for _ in range(2):
         assert (await api.decide(ANGRY)).decision["answers"][0]["probability"] == 0.98

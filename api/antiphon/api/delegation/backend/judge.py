@@ -23,6 +23,8 @@ _CONFIDENCES = {"certain": 0.96, "likely": 0.6, "unsure": 0.2}
 _SPEAKERS = {"user": "Caller", "assistant": "Assistant"}
 # Room for a model that reasons first.
 _MAX_OUTPUT_TOKENS = 4_096
+# What surrounds one answer, even if it is widely indented.
+_FRAMING_CHARS = 160
 
 
 class Judge:
@@ -51,11 +53,16 @@ class Judge:
     async def _ask(self, lane: Lane, request: Item, job: Decide) -> dict[str, Any] | None:
         """None if the reply does not follow the schema."""
         text, refused, response = "", False, None
+        most_chars = sum(
+            _FRAMING_CHARS + max(len(json.dumps(value)) for value, _ in _options(question))
+            for question in job.questions
+        )
         async with aclosing(lane.stream(request)) as events:
             async for event in events:
                 if event["type"] == "response.output_text.delta":
                     text += str(event.get("delta", ""))
-                    if text.lstrip()[:1] not in ("", "{"):
+                    # A model that is not held to the schema may ramble for minutes.
+                    if text.lstrip()[:1] not in ("", "{") or len(text) > most_chars:
                         return None
                 elif event["type"] == "response.output_text.done":
                     text = str(event.get("text", text))
