@@ -5,14 +5,17 @@ PostgreSQL is killed. SQLite is locked by another connection, so that nothing ca
 
 import argparse
 import asyncio
+import gc
 import io
+import multiprocessing
 import sqlite3
 import tempfile
 import time
 import wave
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, AsyncExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, closing, contextmanager
 from functools import partial
+from multiprocessing.synchronize import Barrier
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +29,6 @@ from tests.server import running_server
 SESSION = {"model": "echo", "store": True, "antiphon": {"events": True}}
 LINE_INTERVAL_S = 2
 
-type Outage = Callable[[], AbstractContextManager[None]]
-
 
 @contextmanager
 def killed(postgres: Any) -> Iterator[None]:
@@ -38,7 +39,7 @@ def killed(postgres: Any) -> Iterator[None]:
 
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
-    with closing(sqlite3.connect(path, check_same_thread=False)) as connection:
+    with closing(sqlite3.connect(path)) as connection:
         connection.execute("BEGIN EXCLUSIVE")
         yield
 
@@ -67,23 +68,27 @@ def is_whole(client: httpx.Client, caller: Caller) -> bool:
     )
 
 
-async def call_through(outage: Outage, server: Any, calls: int, seconds: float) -> list[Caller]:
+async def call_through(
+    url: str, key: str, calls: int, seconds: float, cue: Barrier
+) -> list[Caller]:
     async with AsyncExitStack() as stack:
-        dial = partial(call, server.base_url, server.key, SESSION)
-        callers = [await stack.enter_async_context(dial()) for _ in range(calls)]
-        await talk(callers, 4)
-        # On a thread, or these callers would stop reading.
-        await asyncio.to_thread((down := outage()).__enter__)
-        await talk(callers, seconds)
-        await asyncio.to_thread(down.__exit__, None, None, None)
+        callers = [await stack.enter_async_context(call(url, key, SESSION)) for _ in range(calls)]
+        for stretch_s in 4, seconds:
+            await talk(callers, stretch_s)
+            # Once for the database to go or come, and once more when it has.
+            for _ in range(2):
+                await asyncio.to_thread(cue.wait)
         await talk(callers, 4)
     return callers
 
 
-def report(name: str, server: Any, callers: list[Caller]) -> None:
+def be_callers(name: str, url: str, key: str, calls: int, seconds: float, cue: Barrier) -> None:
+    """In a process of its own, since starting PostgreSQL or collecting garbage would stall it."""
+    gc.disable()
+    callers = asyncio.run(call_through(url, key, calls, seconds, cue))
     ended_s = time.monotonic()
-    headers = {"Authorization": f"Bearer {server.key}"}
-    with httpx.Client(base_url=server.base_url, headers=headers, trust_env=False) as client:
+    headers = {"Authorization": f"Bearer {key}"}
+    with httpx.Client(base_url=url, headers=headers, trust_env=False) as client:
         sessions = client.get("/live/sessions", params={"limit": 100}).json()["data"]
         whole = sum(is_whole(client, caller) for caller in callers)
     lateness_ms = [late_ms for caller in callers for _, late_ms in caller.lateness_ms()]
@@ -101,7 +106,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30)
     args = parser.parse_args()
     print("| Database | Frames | Filled by media | Late at the client | Whole records |")
-    print("|---|---|---|---|---|")
+    print("|---|---|---|---|---|", flush=True)
     with tempfile.TemporaryDirectory() as folder, running_postgres(durable=True) as postgres:
         for name, url, outage in [
             ("PostgreSQL", postgres.url(), partial(killed, postgres)),
@@ -109,8 +114,15 @@ def main() -> None:
         ]:
             env = TALKER | {"ANTIPHON_DATABASE_URL": url}
             with running_server(Path(folder, name), "--models", "echo", env=env) as server:
-                callers = asyncio.run(call_through(outage, server, args.calls, args.seconds))
-                report(name, server, callers)
+                cue = multiprocessing.Barrier(2, timeout=args.seconds + 60)
+                about = name, server.base_url, server.key, args.calls, args.seconds, cue
+                (callers := multiprocessing.Process(target=be_callers, args=about)).start()
+                cue.wait()
+                with outage():
+                    cue.wait()
+                    cue.wait()
+                cue.wait()
+                callers.join()
 
 
 if __name__ == "__main__":

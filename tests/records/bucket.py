@@ -1,7 +1,6 @@
 """S3 servers on loopback: a small fake, and SeaweedFS for the soak tests."""
 
 import json
-import os
 import re
 import shutil
 import socket
@@ -9,7 +8,6 @@ import subprocess
 import threading
 from contextlib import ExitStack, contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
@@ -17,8 +15,7 @@ import httpx
 from tests.api.client import eventually
 
 ACCESS_KEY, SECRET_KEY = "antiphon-test", "antiphon-test-secret"
-_INSTALLED = Path(__file__).parents[2] / ".tools/seaweedfs/bin"
-WEED = shutil.which("weed", path=os.pathsep.join([str(_INSTALLED), *os.get_exec_path()]))
+WEED = shutil.which("weed")
 
 
 def bucket_env(port):

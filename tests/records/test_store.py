@@ -234,7 +234,7 @@ def shelf(request, tmp_path, monkeypatch):
         with bucket.real_bucket(tmp_path) as env:
             yield opened(env)
     else:
-        pytest.skip("needs SeaweedFS's weed: run `make seaweedfs`")
+        pytest.skip("needs SeaweedFS's weed on PATH")
 
 
 def test_a_long_recording_is_shelved_served_in_little_memory_and_removed(shop, shelf):

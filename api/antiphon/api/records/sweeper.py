@@ -37,10 +37,13 @@ async def sweep(database: Database, recordings: Recordings) -> None:
 
 async def _repeat(chore: Callable[[], Awaitable[int | None]], interval_s: float) -> None:
     """A chore returns how much it did, and is repeated at once until that is nothing."""
+    failing = False
     while True:
         done = None
         try:
-            done = await chore()
+            done, failing = await chore(), False
         except (SQLAlchemyError, OSError) as error:
-            log.warning("Cannot tidy the records yet: %s", first_line(error))
+            if not failing:
+                log.warning("Cannot tidy the records yet: %s", first_line(error))
+            failing = True
         await asyncio.sleep(_BREATHER_S if done else interval_s)
