@@ -122,12 +122,9 @@ def assert_closed_for(call, code):
     return closed
 
 
-def test_a_dead_worker_closes_its_calls_and_is_replaced(server):
+def test_a_dead_worker_is_replaced_and_its_calls_go_on(server):
     with calling(server) as call:
         os.kill(pid(server, "worker"), signal.SIGKILL)
-        assert_closed_for(call, "worker_lost")
-    wait_until_ready(server)
-    with calling(server) as call:
         call.assert_echoes()
 
 
@@ -141,15 +138,15 @@ def test_a_worker_that_stalls_briefly_loses_no_speech(server):
     assert server.processes("worker")[0]["late_frames"] >= 10
 
 
-def test_a_frozen_worker_gives_an_error_and_not_open_silence(server):
-    with calling(server) as call, frozen(server, "worker"):
-        assert_closed_for(call, "worker_lost")
+def test_a_frozen_worker_is_replaced_and_its_calls_hear_that_they_wait(server):
+    with calling(server) as call:
+        os.kill(pid(server, "worker"), signal.SIGSTOP)
+        assert call.expect("info")["code"] == "worker_waiting"
         assert rest(server, "/health/ready").status_code == 503
         with connected(server) as late:
             late.send(wire.start())
             assert (late.error()["code"], late.ended()) == ("server_unavailable", 1013)
-    wait_until_ready(server)
-    with calling(server) as call:
+        assert call.expect("info")["code"] == "worker_recovered"
         call.assert_echoes()
 
 

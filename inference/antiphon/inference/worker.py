@@ -10,7 +10,7 @@ from typing import Any
 
 from antiphon.inference.engine import Engine
 from antiphon.inference.link.connection import Connection
-from antiphon.inference.link.messages import Drain, Load, ToWorker, Welcome
+from antiphon.inference.link.messages import Drain, Duty, Load, ToWorker, Welcome
 from antiphon.inference.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -26,12 +26,13 @@ class _Worker:
         self._offers = {name: engine.offer for name, engine in engines.items()}
         self._scheduler = Scheduler(engines)
         self._links: set[Connection[ToWorker]] = set()
-        self._draining = self._leaving = False
+        self._duty: Duty = "serving"
+        self._leaving = False
 
     def accept(self) -> Connection[ToWorker]:
         def greet() -> None:
             self._links.add(link)
-            link.send(Welcome(self._id, self._offers, self._draining))
+            link.send(Welcome(self._id, self._offers, self._duty))
 
         def answer(message: ToWorker) -> None:
             if isinstance(message, Drain):
@@ -66,10 +67,12 @@ class _Worker:
             await asyncio.sleep(_POLL_S)
 
     def _drain(self, on: bool) -> None:
-        if on != self._draining:
-            self._draining = on
+        emptied = not (self._leaving or self._scheduler.sessions)
+        duty: Duty = "serving" if not on else "drained" if emptied else "draining"
+        if duty != self._duty:
+            self._duty = duty
             for link in self._links:
-                link.send(Welcome(self._id, self._offers, on))
+                link.send(Welcome(self._id, self._offers, duty))
 
 
 async def serve(

@@ -8,6 +8,7 @@ from antiphon.api.cli import (
     bench,
     billing,
     doctor,
+    drain,
     keys,
     playground,
     projects,
@@ -20,6 +21,7 @@ from antiphon.api.cli.errors import CommandError
 _COMMANDS = {
     "serve": (serve, "run the server and its workers"),
     "status": (status, "list the running server's processes"),
+    "drain": (drain, "move a worker's calls to the others, and give it no new ones"),
     "projects": (projects, "manage projects, their settings and quotas"),
     "keys": (keys, "create, list, change, rotate and revoke API keys"),
     "billing": (billing, "manage plans and payments, and show usage"),

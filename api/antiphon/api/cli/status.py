@@ -20,5 +20,7 @@ def run(args: argparse.Namespace) -> int:
         print(json.dumps({"url": roster.base_url, "models": roster.models, "processes": processes}))
     else:
         print(f"{roster.base_url} serves {', '.join(roster.models)}\n")
-        print_table(processes, "role", "id", "pid", "ready", "sessions", "late_frames", "restarts")
+        print_table(
+            processes, "role", "id", "pid", "ready", "duty", "sessions", "late_frames", "restarts"
+        )
     return 0

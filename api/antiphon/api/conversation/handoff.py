@@ -26,6 +26,8 @@ from antiphon.inference.link.entries import (
     Setup,
     StopSpeech,
     Task,
+    Unspoken,
+    Word,
 )
 
 # A spare hears this much to get used to the line. More in one tick would hold up a worker's others.
@@ -46,8 +48,6 @@ type Outgoing = (
 @dataclass(slots=True)
 class Instance:
     epoch: int
-    setup: Setup
-    offer: link.ModelOffer
     asked_s: float
     # The next frame that it is to follow, and the entries that it has yet to be given.
     next_index: int
@@ -63,6 +63,8 @@ class Crew:
     ) -> None:
         self.lead: Instance | None = None
         self.spare: Instance | None = None
+        # That of the latest instance to be asked for.
+        self.offer: link.ModelOffer | None = None
         self.next_epoch = 0
         self.suspicion = Suspicion()
         self.to_worker: list[Outgoing] = []
@@ -72,12 +74,8 @@ class Crew:
         # How many of those the lead has been sent.
         self._sent = 0
         self._played = deque[link.Played](maxlen=MOST_FRAMES)
-        self._hushed = False
+        self._hushed = self._in_filler = False
         self._now_s, self._retry_s = 0.0, -math.inf
-
-    @property
-    def offer(self) -> link.ModelOffer | None:
-        return self.lead.offer if self.lead else None
 
     @property
     def may_open(self) -> bool:
@@ -101,7 +99,7 @@ class Crew:
         first = self._memory.bookmark.index
         if first is None:
             first = self._played[-1].index + 1 - BURST_FRAMES if self._played else 0
-        self.spare = Instance(epoch, setup, offer, self._now_s, first)
+        self.spare, self.offer = Instance(epoch, self._now_s, first), offer
         trial = 0 if self.lead else self.suspicion.begin_trial(len(self._unanswered), self._now_s)
         self.to_worker.append(link.Open(self._id, epoch, setup, self._memory.entries(), trial))
         return epoch
@@ -188,7 +186,11 @@ class Crew:
                 case link.Hush():
                     self._hushed = told.on
         for note in frame.notes:
+            if isinstance(note, Unspoken):
+                self._in_filler = bool(note.sounding and note.sounding.filler)
             fleeting = isinstance(note, Task) and note.stage != "final"
+            # A model that had seen itself say "one moment" would say it again.
+            fleeting |= self._in_filler and isinstance(note, Word) and note.role == "assistant"
             if not (fleeting or isinstance(note, link.Applied | link.Rejected | link.ReplyTiming)):
                 self._remember(note)
         self.suspicion.stepped()

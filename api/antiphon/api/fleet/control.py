@@ -18,6 +18,7 @@ from antiphon.api.protocol.limits import MAX_SESSION_S
 from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.connection import Connection, LinkError
 from antiphon.inference.link.entries import Record
+from antiphon.inference.link.messages import Duty
 
 # A media process that takes longer is frozen.
 ANSWER_TIMEOUT_S = 2
@@ -34,7 +35,7 @@ class WorkerReport(Record, frozen=True):
     sessions: dict[str, int]
     late_frames: int
     voices: dict[str, dict[str, str]]
-    draining: bool
+    duty: Duty
     silent_s: float
 
 

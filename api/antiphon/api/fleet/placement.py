@@ -1,19 +1,36 @@
-"""What the media processes' reports say about room for one more session."""
+"""Which workers may be given a session, and whether one of them has room."""
 
 from collections.abc import Collection
+from typing import Protocol
 
 from antiphon.api.fleet.control import Report
+from antiphon.inference.link.messages import DUTIES, Duty
 
 
-def has_room(reports: Collection[Report], model: str) -> bool:
+class _Worker(Protocol):
+    @property
+    def duty(self) -> Duty: ...
+
+
+def on_duty[Worker: _Worker](able: Collection[Worker]) -> list[Worker]:
+    """One that an operator has drained is used only if there is no other, not even a full one."""
+    best = min((worker.duty for worker in able), key=DUTIES.index, default=None)
+    return [worker for worker in able if worker.duty == best]
+
+
+def has_room(reports: Collection[Report], model: str, apart_from: str | None = None) -> bool:
     """Whether some media process could open `model` now. Workers' slots are shared among them."""
 
     def in_use(worker_id: str) -> int:
         return sum(report.workers[worker_id].sessions.get(model, 0) for report in reports)
 
-    return any(
-        in_use(worker_id) < worker.capacity.get(model, 0)
-        for report in reports
-        if report.accepting
-        for worker_id, worker in report.workers.items()
-    )
+    for report in (report for report in reports if report.accepting):
+        able = {
+            worker_id: worker
+            for worker_id, worker in report.workers.items()
+            if model in worker.capacity and worker_id != apart_from
+        }
+        chosen = on_duty(able.values())
+        if any(one in chosen and in_use(key) < one.capacity[model] for key, one in able.items()):
+            return True
+    return False

@@ -41,6 +41,8 @@ def describe(roster: Roster, reports: dict[str, Report]) -> list[dict[str, Any]]
         if member.role != "api":
             process["ready"] = any(share.capacity for share in shares)
             process["late_frames"] = sum(share.late_frames for share in shares)
+        if member.role == "worker":
+            process["duty"] = next((share.duty for share in shares if share.capacity), None)
         if report := reports.get(member.id):
             process |= {"connections": report.connections, "late_ticks": report.late_ticks}
         processes.append(process)

@@ -12,6 +12,7 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 
 from antiphon.api.fleet.roster import Member, Role, Roster, write_roster
+from antiphon.api.fleet.status import ask_media
 from antiphon.api.settings import DATA_DIR_VARIABLE, data_dir
 from antiphon.inference.link.connection import SECRET_VARIABLE
 
@@ -21,6 +22,8 @@ FIRST_BACKOFF_S, MAX_BACKOFF_S = 0.1, 10.0
 # A process that ran this long was healthy, and its next restart is quick again.
 HEALTHY_S = 30
 STOP_TIMEOUT_S = 5
+# A worker that listens and says nothing for this long is killed, and so restarted.
+FROZEN_WORKER_S = 8
 # With -P, files in the current folder cannot stand in for libraries.
 _PYTHON = (sys.executable, "-P", "-m")
 
@@ -68,6 +71,7 @@ class Supervisor:
             for member in roster.members:
                 if member.role == "worker":
                     tasks.create_task(self._keep_running(member))
+            tasks.create_task(self._end_frozen_workers())
             await announce_when_ready()
             self._ready = True
 
@@ -84,13 +88,26 @@ class Supervisor:
                 # It has said why, and would only say it again.
                 self._fail()
                 return
-            if time.monotonic() - started_s > HEALTHY_S:
+            if status == 0 or time.monotonic() - started_s > HEALTHY_S:
                 backoff_s = FIRST_BACKOFF_S
             cause = f"signal {-status}" if status < 0 else f"status {status}"
             log.warning("%s ended with %s. Restarting it in %.1f s.", member.id, cause, backoff_s)
             await asyncio.sleep(backoff_s)
             backoff_s = min(2 * backoff_s, MAX_BACKOFF_S)
             member.restarts += 1
+
+    async def _end_frozen_workers(self) -> None:
+        while True:
+            await asyncio.sleep(FROZEN_WORKER_S / 4)
+            reports = (await ask_media(self._roster)).values()
+            for member in self._roster.members:
+                silences_s = [
+                    r.workers[member.id].silent_s for r in reports if member.id in r.workers
+                ]
+                if min(silences_s, default=0) >= FROZEN_WORKER_S:
+                    log.warning("%s has not answered for %d s.", member.id, FROZEN_WORKER_S)
+                    for child in [child for child in self._children if child.pid == member.pid]:
+                        _send(child, signal.SIGKILL)
 
     def _command(self, member: Member) -> list[str]:
         match member.role:

@@ -31,7 +31,7 @@ class Relay:
         self.worker_id = worker_id
         # By session ID and epoch.
         self.seats: dict[tuple[str, int], Seats] = {}
-        self.draining = False
+        self.duty: link.Duty = "serving"
         self.late_frames = 0
         self._path, self._secret = path, secret
         self._offers: dict[str, link.ModelOffer] = {}
@@ -86,7 +86,7 @@ class Relay:
         if self.frozen:
             for (_, epoch), seats in list(self.seats.items()):
                 seats.frozen(epoch)
-        elif self.draining:
+        elif self.duty == "draining":
             leading = [seats for seats in self.seats.values() if seats.relay is self]
             room = MOST_HANDOFFS - sum(seats.moving for seats in leading)
             for seats in leading:
@@ -101,14 +101,14 @@ class Relay:
             voices={model: {**offer.voices} for model, offer in self._offers.items()},
             sessions=dict(Counter(models.values())),
             late_frames=self.late_frames,
-            draining=self.draining,
+            duty=self.duty,
             silent_s=self._silent_s,
         )
 
     def receive(self, message: link.FromWorker) -> None:
         self._silent_s = 0
         if isinstance(message, link.Welcome):
-            self._offers, self.draining, self._told_of = message.models, message.draining, ""
+            self._offers, self.duty, self._told_of = message.models, message.duty, ""
         elif not isinstance(message, link.Load):
             for answer in message.frames if isinstance(message, link.Output) else [message]:
                 if seats := self.seats.get((answer.session_id, answer.epoch)):
@@ -121,6 +121,6 @@ class Relay:
         elif isinstance(fault, LinkError) and str(fault) != self._told_of:
             log.warning("Cannot use %s: %s", self.worker_id, fault)
             self._told_of = str(fault)
-        self._offers, self.draining = {}, False
+        self._offers, self.duty = {}, "serving"
         for seats in dict.fromkeys(self.seats.values()):
             seats.lost(self)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from antiphon.api.conversation.handoff import Outgoing
+from antiphon.api.fleet.placement import on_duty
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.session import Session, State
 from antiphon.api.protocol.errors import ProtocolError, ServerError
@@ -165,13 +166,13 @@ class Seats:
         return bool(self.relay and self.relay.frozen)
 
     def _choose(self) -> Relay | None:
-        """The least busy worker that has not refused. One that drains is the last resort."""
+        """The least busy worker that has not refused."""
         own = self.relay
         able = [one for one in self._relays if self.model in one.offers]
         if own and (own.frozen or not self._crew.renewing):
             able = [one for one in able if one is not own and not one.frozen]
-            able = [one for one in able if own.frozen or not one.draining]
-        able = [one for one in able if not one.draining] or able
+            able = [one for one in able if own.frozen or one.duty != "draining"]
+        able = on_duty(able)
         # A renewal on its own worker takes no second slot.
         return min(
             (one for one in able if one not in self._refused),

@@ -31,6 +31,7 @@ from antiphon.api.media.curfew import Curfew
 from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
 from antiphon.api.media.stream import ClientOutput, Line, Stream
 from antiphon.api.media.vigil import Vigil
+from antiphon.api.media.voice_change import VoiceChange
 from antiphon.api.protocol import client_events as commands
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
@@ -106,7 +107,7 @@ class Session:
         self._models, self._unix_offset_s = models, unix_offset_s
         self._longest_s, self._curfew = longest_s, Curfew()
         self._deadline_s = now_s + limits.START_TIMEOUT_S
-        self._appends = Appends(self.journal)
+        self._appends, self._voice_change = Appends(self.journal), VoiceChange(self.crew)
         self._standby: Standby | None = None
         self._begun_by_api = self._has_format = self._told_of_full_disk = False
         self._start_event_id: str | None = None
@@ -367,6 +368,7 @@ class Session:
 
     def _changed_lead(self, lead: Instance) -> None:
         self._delegator.change_voice()
+        self.to_client += self._voice_change.take_done()
 
     def _direct(self, direction: Direction) -> None:
         if not isinstance(direction, Notice | StopSpeech):
@@ -420,6 +422,10 @@ class Session:
                 self._delegator.appended(context, event.delegation_id)
                 if self._standby and context.kind == "commentary":
                     self._standby.expect_reply()
+            case commands.ChangeVoice():
+                self._delegator.desk.config = self._voice_change.begin(event, self.config)
+                if not self.needs_worker:
+                    self.to_client += self._voice_change.take_done()
             case commands.SessionUpdate():
                 self._delegator.update(self.config.updated(event.session))
                 self.to_client.append(

@@ -7,6 +7,7 @@ from pydantic import Field
 from antiphon.api.protocol.base import Name, Strict
 from antiphon.api.protocol.config import SessionConfig, SessionUpdateConfig
 from antiphon.api.protocol.decisions import DecisionItem
+from antiphon.api.protocol.forks import ForkConfig
 from antiphon.api.protocol.items import ResponseItem
 from antiphon.api.protocol.limits import MAX_APPEND_CHARS
 
@@ -24,6 +25,13 @@ class ClientEvent(Strict):
 class SessionStart(ClientEvent):
     type: Literal["session.start"]
     session: SessionConfig
+
+
+class ForkStart(ClientEvent):
+    """Takes the place of `SessionStart` on a fork's WebSocket."""
+
+    type: Literal["session.start"]
+    session: ForkConfig
 
 
 class SessionUpdate(ClientEvent):
@@ -54,6 +62,11 @@ class ContextAppend(ClientEvent):
 class AudioEvent(ClientEvent):
     type: AudioEventType
     audio: str
+
+
+class ChangeVoice(ClientEvent):
+    type: Literal["antiphon.voice.change"]
+    voice: Name
 
 
 class DelegationCommand(ClientEvent):
@@ -110,6 +123,7 @@ type AnyClientEvent = (
     | Mute
     | ContextAppend
     | AudioEvent
+    | ChangeVoice
     | ResponseItemCreate
     | ResponseCreate
     | DecisionCreate

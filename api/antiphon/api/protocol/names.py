@@ -27,7 +27,11 @@ def resolve_model(name: str, models: Sequence[str]) -> str:
     raise ProtocolError("model_not_found", f"{message} or any gpt-live-* name.", "session.model")
 
 
-def resolve_voice(voice: str | CustomVoice, installed: Mapping[str, str]) -> str:
+def resolve_voice(
+    voice: str | CustomVoice,
+    installed: Mapping[str, str],
+    param: str = "session.audio.output.voice",
+) -> str:
     """`installed` gives each voice's register, the default first. With none, the result is ""."""
     name = voice if isinstance(voice, str) else voice.id
     if name in installed:
@@ -44,5 +48,5 @@ def resolve_voice(voice: str | CustomVoice, installed: Mapping[str, str]) -> str
     raise ProtocolError(
         "forbidden",
         f"The voice '{excerpt(name)}' is not available. Use one of: {available}.",
-        "session.audio.output.voice",
+        param,
     )

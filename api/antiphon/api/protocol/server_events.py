@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, override
 import pybase64
 from pydantic import BaseModel, Field
 
-from antiphon.api.protocol.config import SessionResource
+from antiphon.api.protocol.config import AudioFormat, SessionResource
 from antiphon.api.protocol.decisions import DecisionItem, TranscriptType
 from antiphon.api.protocol.errors import ErrorBody
 from antiphon.api.protocol.permissions import ClientConfig
@@ -191,6 +191,32 @@ class SpeechEnded(ServerEvent):
 
 class SpeechStopped(ServerEvent):
     type: Literal["antiphon.speech.stopped"] = "antiphon.speech.stopped"
+
+
+class VoiceChanged(ServerEvent):
+    type: Literal["antiphon.voice.changed"] = "antiphon.voice.changed"
+    voice: str
+
+
+class Resumable(ServerEvent):
+    """It goes to the client alone, and is never stored."""
+
+    type: Literal["antiphon.session.resumable"] = "antiphon.session.resumable"
+    session_id: str
+    token: str
+    grace_s: int
+
+
+class Resumed(ServerEvent):
+    """Opens a later connection. `missed` events follow it, and `lost` ones are no longer kept."""
+
+    type: Literal["antiphon.session.resumed"] = "antiphon.session.resumed"
+    session_id: str
+    missed: int
+    lost: int
+    # Whether the session was taken up from a checkpoint.
+    rebuilt: bool
+    audio_format: AudioFormat | None
 
 
 class ReplyTimed(ServerEvent):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from antiphon.inference.delegation.brief import MOST_BYTES_PER_TOKEN, condense
-from antiphon.inference.link.entries import Context, Entry, Role, Say, Seed, Task, Word
+from antiphon.inference.link.entries import Context, Entry, Role, Say, Seed, Summary, Task, Word
 
 DEFAULT_INSTRUCTIONS = (
     "You are a friendly voice assistant on a call. Reply in one or two short, plain sentences."
@@ -64,10 +64,11 @@ class Prompt:
 
     tokens: list[int]
     turn: range
+    begun: bool = False
 
 
 class Dialogue:
-    def __init__(self, chat: ChatFormat, instructions: str, entries: Sequence[Entry]) -> None:
+    def __init__(self, chat: ChatFormat, instructions: str, entries: Sequence[Entry] = ()) -> None:
         self._chat = chat
         self._rules: list[str] = []
         self._rule_tokens = 0
@@ -79,7 +80,7 @@ class Dialogue:
             self._count_rule(self.brief)
         self._set_rules([self.brief])
         self._messages: list[_Message] = []
-        self._cues: list[str] = []
+        self.cues: list[str] = []
         self._answered: tuple[list[str], bool] = [], False
         self._cue_examples = [
             token
@@ -88,7 +89,25 @@ class Dialogue:
         ]
         self.turn_waits = False
         self.revision = 0
-        unanswered: dict[int | None, str] = {}
+        self._unanswered: dict[int | None, str] = {}
+        self.recall(entries)
+
+    @property
+    def owes_reply(self) -> bool:
+        return self.turn_waits or bool(self.cues)
+
+    @property
+    def cue(self) -> str:
+        """What the next reply follows, unless it answers a turn."""
+        return "" if self.turn_waits else " ".join(self.cues)
+
+    @property
+    def _turn_is_last(self) -> bool:
+        return self.turn_waits and bool(self._messages) and self._messages[-1].kind == "user"
+
+    def recall(self, entries: Sequence[Entry]) -> None:
+        """Takes in what happened under another instance."""
+        unanswered = self._unanswered
         for entry in entries:
             match entry:
                 case Task():
@@ -96,11 +115,14 @@ class Dialogue:
                         self._messages.pop()
                     before = unanswered.pop(entry.corrects, "")
                     unanswered[entry.number] = f"{before} {entry.text}"
+                    self.revision += 1
                 case Say() | Context(kind="commentary", task=int()):
                     # A result is remembered as the words that were said of it, never as a rule.
                     self._add("user", unanswered.pop(entry.task, ""))
                 case Word():
                     self._add(entry.role, entry.text)
+                case Summary():
+                    self._add("note", entry.text)
                 case Seed() | Context():
                     kind = _KINDS[entry.role if isinstance(entry, Seed) else entry.kind]
                     if kind == "rule":
@@ -108,25 +130,12 @@ class Dialogue:
                     self._add("note" if kind == "cue" else kind, entry.text)
         self.trim()
 
-    @property
-    def owes_reply(self) -> bool:
-        return self.turn_waits or bool(self._cues)
-
-    @property
-    def cue(self) -> str:
-        """What the next reply follows, unless it answers a turn."""
-        return "" if self.turn_waits else " ".join(self._cues)
-
-    @property
-    def _turn_is_last(self) -> bool:
-        return self.turn_waits and bool(self._messages) and self._messages[-1].kind == "user"
-
     def add_context(self, context: Context) -> None:
         """Raises TooLong, and changes nothing, if it does not fit."""
         kind = _KINDS[context.kind]
         if not context.text.strip():
             return
-        together = [_CUE, *self._cues, context.text] if kind == "cue" else [context.text]
+        together = [_CUE, *self.cues, context.text] if kind == "cue" else [context.text]
         if self._count(" ".join(together), MOST_MESSAGE_TOKENS) > MOST_MESSAGE_TOKENS:
             raise TooLong(
                 f"This model takes {MOST_MESSAGE_TOKENS} tokens in one append, "
@@ -135,7 +144,7 @@ class Dialogue:
         if kind == "rule":
             self._count_rule(context.text)
         elif kind == "cue":
-            self._cues.append(context.text)
+            self.cues.append(context.text)
             self.revision += 1
             return
         self._add(kind, context.text)
@@ -162,7 +171,7 @@ class Dialogue:
         self.revision += 1
 
     def drop_cues(self) -> None:
-        self._cues = []
+        self.cues = []
 
     def begin_recital(self, question: str) -> None:
         """Given words are about to be said, in answer to a turn that was dropped, or to none."""
@@ -174,14 +183,25 @@ class Dialogue:
 
     def begin_reply(self) -> None:
         """The reply answers the waiting turn if there is one, and otherwise the cues."""
-        cues = [] if self.turn_waits else self._cues
-        self._cues = self._cues[len(cues) :]
+        cues = [] if self.turn_waits else self.cues
+        self.cues = self.cues[len(cues) :]
         self._reply = _Message("assistant", "")
         self._exchange = [*(_Message("note", cue) for cue in cues), self._reply]
         self._messages += self._exchange
         self._answered = cues, self.turn_waits
         self.turn_waits = False
         self.revision += 1
+
+    def resume_reply(self) -> None:
+        """Further words go on from those that another instance said last."""
+        if not self._messages or self._messages[-1].kind != "assistant":
+            self._messages.append(_Message("assistant", ""))
+        self._reply, self._exchange, self._answered = self._messages[-1], [], ([], False)
+
+    def continuation(self, begun: str) -> Prompt:
+        """The prompt for the rest of the resumed reply, whose text starts with `begun`."""
+        tokens = self._history(self._messages[:-1]) + self._chat.header("assistant")
+        return Prompt(tokens + self._encode(begun), range(0), begun=True)
 
     def said(self, word: str) -> None:
         self._reply.text = f"{self._reply.text} {word}".lstrip()
@@ -191,7 +211,7 @@ class Dialogue:
         """Forgets a false start, so that what it answered waits again."""
         self._messages = [message for message in self._messages if message not in self._exchange]
         cues, self.turn_waits = self._answered
-        self._cues = cues + self._cues
+        self.cues = cues + self.cues
         self.revision += 1
 
     def trim(self) -> None:

@@ -55,6 +55,10 @@ class Floor:
     def speaking(self) -> bool:
         return self._spoke_from_ms is not None
 
+    def resume(self) -> None:
+        """Takes up a reply that another instance began, too long ago to be a false start."""
+        self._spoke_from_ms = -FALSE_START_MS
+
     def finished(self, now_ms: int, asked: bool) -> None:
         """The reply is over. If it `asked` something, even an early "yes" is the answer."""
         self._spoke_from_ms, self._holding = None, False

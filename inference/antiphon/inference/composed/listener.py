@@ -30,7 +30,25 @@ class Listener:
 
     def hear(self, pcm: bytes, now_ms: int, overlapping: bool, said: Sequence[str]) -> list[Word]:
         """`said` holds our own words that could be coming back in the open utterance."""
-        sound = self.hearing.hear(pcm)
+        if (utterance := self._take(self.hearing.hear(pcm), now_ms, may_open=True)) is None:
+            return []
+        words = []
+        if self._reading and (heard := self._reading[1].poll()):
+            words = utterance.read(self._reading[0], heard, said)
+            self._reading = None
+        if window := utterance.next_window(self._reading is not None, overlapping):
+            self._stop_reading()
+            slack_ms = _URGENT_SLACK_MS if window.paused or overlapping else _CAPTION_SLACK_MS
+            steps = self._whisper.transcribe(self._state, window.audio, window.guess)
+            self._reading = window, self._compute.submit(steps, lambda: slack_ms)
+        return words + utterance.flush(closing=False)
+
+    def overhear(self, pcm: bytes, now_ms: int, from_ms: float) -> None:
+        """Keeps the sound that another instance is reading, from `from_ms` on, but reads none."""
+        if utterance := self._take(self.hearing.hear(pcm), now_ms, may_open=now_ms >= from_ms):
+            utterance.forget_before(int(min(from_ms, now_ms)))
+
+    def _take(self, sound: Sound, now_ms: int, may_open: bool) -> Utterance | None:
         if sound.new_echo:
             self._lead_in.clear()
             if self.utterance and now_ms - self.utterance.started_ms < _NEW_ECHO_MS:
@@ -44,22 +62,13 @@ class Listener:
                 self._lead_in.clear()
         else:
             self._lead_in.append(sound)
-            if not sound.voiced:
-                return []
+            if not (sound.voiced and may_open):
+                return None
             while len(self._lead_in) > _LEAD_IN_FRAMES and not self._lead_in[0].doubtful:
                 self._lead_in.popleft()
             self.utterance = Utterance(self._lead_in, now_ms)
             self._lead_in.clear()
-        words = []
-        if self._reading and (heard := self._reading[1].poll()):
-            words = self.utterance.read(self._reading[0], heard, said)
-            self._reading = None
-        if window := self.utterance.next_window(self._reading is not None, overlapping):
-            self._stop_reading()
-            slack_ms = _URGENT_SLACK_MS if window.paused or overlapping else _CAPTION_SLACK_MS
-            steps = self._whisper.transcribe(self._state, window.audio, window.guess)
-            self._reading = window, self._compute.submit(steps, lambda: slack_ms)
-        return words + self.utterance.flush(closing=False)
+        return self.utterance
 
     def close_utterance(self) -> list[Word]:
         utterance, self.utterance = self.utterance, None

@@ -95,6 +95,9 @@ class _RemoteDraft:
         return Ending.by_punctuation(text, trusted=True) if turn else None
 
     def write(self) -> tuple[str, bool]:
+        if self._prompt.begun:
+            # Chat completions have no standard way to go on with a message.
+            return "", True
         if self._request is None:
             messages = self._author.chat.messages(self._prompt.tokens)
             self._request = self._author.request(messages, self._pieces, MOST_REPLY_TOKENS)

@@ -8,9 +8,11 @@ from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import SpokenWord, speakable
 from antiphon.inference.composed.speech import HURRY_MS, Speech, slack_ms
+from antiphon.inference.link.entries import Passage
 
 # A reply with much of its prompt still to read must not keep other calls waiting with it.
 _LATE_ANYWAY_MS = 150
+_SPARE_TIME_MS = 600
 
 
 class Reply:
@@ -18,6 +20,8 @@ class Reply:
         self.playout = Playout()
         # While the turn is not ours to answer, it is only read, to learn how finished it is.
         self.shelved = False
+        # The text so far, and whether that is all.
+        self.written = "", False
         self._stage = "prefill"
         self._draft = draft
         self._speech = Speech(voice, self.playout)
@@ -38,6 +42,10 @@ class Reply:
         return patience_ms(Ending.by_punctuation(turn)) if self._draft.far_behind else None
 
     @property
+    def passage(self) -> Passage:
+        return Passage(*self.written)
+
+    @property
     def stage(self) -> str:
         """What the first sound is waiting for."""
         return self._stage if self.patience_ms is None else "floor"
@@ -53,7 +61,15 @@ class Reply:
     def _hurried(self) -> bool:
         return self.playout.buffered_ms < HURRY_MS
 
+    @property
+    def _writes_ahead(self) -> bool:
+        """Spare time goes to the rest of the text, which another instance may have to speak."""
+        rest_unknown = self.playout.said_words > 0 and not self.written[1]
+        return rest_unknown and slack_ms(self.playout) == IDLE and not self._draft.stalled
+
     def _slack_ms(self) -> float:
+        if self._writes_ahead:
+            return _SPARE_TIME_MS
         starved = self._draft.stalled and self._starved_in_hurry == self._hurried
         if starved or (self.shelved and self._stage != "prefill"):
             return IDLE
@@ -66,10 +82,11 @@ class Reply:
         if self.shelved:
             yield
         words: list[SpokenWord] = []
-        written = False
         while True:
-            hurried, self._starved_in_hurry = self._hurried, None
-            if self._speech.render(last=False):
+            hurried, self._starved_in_hurry, written = self._hurried, None, self.written[1]
+            if self._writes_ahead:
+                words = self._write()
+            elif self._speech.render(last=False):
                 pass
             elif self._speech.has_piece(words, written, hurried):
                 if not self.playout.pcm:
@@ -81,7 +98,10 @@ class Reply:
             elif self._draft.stalled:
                 self._starved_in_hurry = hurried
             else:
-                text, written = self._draft.write()
-                words = speakable(text, final=written)
+                words = self._write()
             yield
         self.playout.complete = True
+
+    def _write(self) -> list[SpokenWord]:
+        self.written = text, final = self._draft.write()
+        return speakable(text, final=final)

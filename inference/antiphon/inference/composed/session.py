@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from antiphon.inference.composed.compute import Job
 from antiphon.inference.composed.dialogue import Dialogue, TooLong
@@ -10,16 +11,28 @@ from antiphon.inference.composed.listener import Listener
 from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.recital import Recital, Recitals
 from antiphon.inference.composed.reply import Reply
+from antiphon.inference.composed.understudy import Understudy, write_on
 from antiphon.inference.composed.utterance import PAUSE_MS
 from antiphon.inference.delegation.decision import Decision
 from antiphon.inference.delegation.desk import Desk, Full
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Context, Direction, Entry, Setup, StopSpeech, Word
+from antiphon.inference.link.entries import (
+    Bookmark,
+    Context,
+    Direction,
+    Entry,
+    Setup,
+    StopSpeech,
+    Unspoken,
+    Word,
+)
 from antiphon.inference.link.messages import Applied, Note, Played, Rejected, ReplyTiming
 
 _GAINS = {Move.START: 1.0, Move.SPEAK: 1.0, Move.DUCK: 0.5, Move.DISMISS: 1.0}
-_PREFILL_SLACK_MS = 500
+_PREFILL_SLACK_MS, _WRITE_ON_SLACK_MS = 500, 300
+# What is left unread at a handoff adds to the next reply's time.
+_WARM_TOKENS = 16
 _REMEMBERED_WORDS = 64
 _STAGES = "recognition", "prefill", "first_words", "synthesis", "floor"
 
@@ -31,12 +44,12 @@ class ComposedSession:
         """`brief` is what the voice has of the instructions, if another model is the voice."""
         voice, compute = parts.voice(setup.voice), parts.compute
         try:
-            self._dialogue = Dialogue(parts.chat, setup.instructions, entries)
+            self._dialogue = Dialogue(parts.chat, setup.instructions)
         except TooLong as error:
             raise SetupError("instructions", str(error)) from error
         self._author, self._voice, self._compute = parts.new_author(), voice, compute
         brief = brief or self._dialogue.brief
-        self._desk = Desk(parts.judge, compute.submit, setup.instructions, entries, brief)
+        self._desk = Desk(parts.judge, compute.submit, setup.instructions, (), brief)
         self._recitals = Recitals(voice, compute)
         self._listener = Listener(parts.whisper, parts.recognition)
         self._floor = Floor(setup.eagerness)
@@ -54,9 +67,24 @@ class ComposedSession:
         self._waited_ms = dict.fromkeys(_STAGES, 0)
         self._prefill: Job[object] | None = None
         self._prefilled_from: tuple[int, str] | None = None
+        self._told: list[Note] = []
+        self._understudy: Understudy | None = Understudy(
+            self._dialogue, self._desk, self._listener, partial(Recital, voice, compute)
+        )
+        self._warm_tokens = self._warming_tokens = 0
+        try:
+            self._understudy.recall(entries)
+        except TooLong as error:
+            raise SetupError("instructions", str(error)) from error
 
     def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
-        return False
+        assert self._understudy
+        self._understudy.recall(entries)
+        self._said += [e for e in entries if isinstance(e, Word) and e.role == "assistant"]
+        at_seam = self._understudy.follow(frames)
+        warm = self._warm_up()
+        self._compute.wake()
+        return at_seam and warm
 
     def add_context(self, number: int, context: Context) -> None:
         try:
@@ -79,6 +107,8 @@ class ComposedSession:
             self._leave_floor(Move.YIELD)
 
     def close(self) -> None:
+        if self._understudy:
+            self._understudy.close()
         self._listener.close_utterance()
         self._drop_reply()
         self._stop_prefill()
@@ -88,6 +118,8 @@ class ComposedSession:
 
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
+        if self._understudy:
+            self._take_over(self._understudy, now_ms)
         self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
         utterance, desk = self._listener.utterance, self._desk
         desk.step(now_ms, hearing=bool(utterance) or self._dialogue.turn_waits)
@@ -95,13 +127,54 @@ class ComposedSession:
             self._think()
         if self._reply:
             self._reply.raise_fault()
+        if self._prefill:
+            self._prefill.poll()
         busy = self._sounding or utterance or self._dialogue.turn_waits
         self._recitals.follow(desk.agenda.lines, isinstance(self._sounding, Recital) or not busy)
         sound = self._make(self._choose(now_ms), now_ms)
         self._listener.hearing.played(sound)
         self._count_wait()
-        notes, self._notes = self._notes + desk.take_notes(), []
+        notes, self._notes = self._changes() + self._notes + desk.take_notes(), []
         return Spoken(sound, notes)
+
+    def _warm_up(self) -> bool:
+        """Reads the history while another instance leads. Returns whether little is left."""
+        if self._prefill and not self._prefill.over:
+            return self._warming_tokens - self._warm_tokens <= _WARM_TOKENS
+        if self._prefill:
+            self._prefill.poll()
+        self._warm_tokens = self._warming_tokens
+        self._read_ahead("")
+        return self._warming_tokens - self._warm_tokens <= _WARM_TOKENS
+
+    def _take_over(self, understudy: Understudy, now_ms: int) -> None:
+        self._understudy, self._told = None, [understudy.bookmark, understudy.unspoken]
+        if recital := understudy.hand_over(now_ms):
+            self._sounding = recital
+            self._recitals.adopt(recital)
+            self._floor.resume()
+            if recital.line.complete or recital.line.speech is not None:
+                self._read_ahead("")
+            else:
+                self._stop_prefill()
+                steps = write_on(self._author, self._dialogue, recital.line)
+                self._prefill = self._compute.submit(steps, lambda: _WRITE_ON_SLACK_MS)
+
+    def _changes(self) -> list[Note]:
+        """What another instance would need to know, if it has changed."""
+        utterance, dialogue = self._listener.utterance, self._dialogue
+        waiting = [line for line in self._desk.agenda.lines if not line.started]
+        bookmark = Bookmark(utterance.window_start_ms // FRAME_MS if utterance else None)
+        unspoken = Unspoken(
+            self._sounding.passage if self._sounding else None,
+            self._sounding.playout.said_words if self._sounding else 0,
+            tuple(line.passage for line in waiting if line.speech is None),
+            tuple(dialogue.cues),
+            dialogue.turn_waits or bool(utterance and utterance.outgrew_window),
+        )
+        told = self._told
+        self._told = [bookmark, unspoken]
+        return [note for note in self._told if note not in told]
 
     def _think(self) -> None:
         """Drafts a reply whenever the turn could be over, and otherwise reads ahead."""
@@ -129,11 +202,15 @@ class ComposedSession:
                 self._reply.shelved = self._decision.move != "answer"
         else:
             self._drop_reply()
-            if (basis := (dialogue.revision, heard)) != self._prefilled_from:
-                self._stop_prefill()
-                steps = self._author.read_ahead(dialogue.opening(heard).tokens)
-                self._prefill = self._compute.submit(steps, lambda: _PREFILL_SLACK_MS)
-                self._prefilled_from = basis
+            self._read_ahead(heard)
+
+    def _read_ahead(self, heard: str) -> None:
+        if (basis := (self._dialogue.revision, heard)) != self._prefilled_from:
+            self._stop_prefill()
+            tokens = self._dialogue.opening(heard).tokens
+            steps = self._author.read_ahead(tokens)
+            self._prefill = self._compute.submit(steps, lambda: _PREFILL_SLACK_MS)
+            self._prefilled_from, self._warming_tokens = basis, len(tokens)
 
     @property
     def _turn(self) -> str:
@@ -227,6 +304,7 @@ class ComposedSession:
                     sounding.line, "spoken" if sounding.playout.finished else "interrupted"
                 )
         self._desk.finished_speaking()
+        self._stop_prefill()
         self._drop_reply()
         self._dialogue.trim()
 

@@ -48,7 +48,7 @@ class Speech:
     def __init__(self, voice: Voice, playout: Playout) -> None:
         self._voice, self._playout = voice, playout
         self._resample = Resampler(voice.sample_rate_hz, SAMPLE_RATE_HZ)
-        self._planned_words = 0
+        self._planned_words = playout.said_words
         self._planned_samples = 0
         # The current sentence.
         self._first_word = 0

@@ -99,6 +99,22 @@ class Utterance:
     def _end_ms(self) -> int:
         return self._start_ms + len(self._sounds) * FRAME_MS
 
+    @property
+    def window_start_ms(self) -> int:
+        return self._start_ms
+
+    @property
+    def outgrew_window(self) -> bool:
+        return bool(self._earlier)
+
+    def forget_before(self, at_ms: int) -> None:
+        if self._start_ms < at_ms < self._end_ms:
+            self._cut(0, at_ms)
+
+    def adopt(self, reported: Sequence[Word]) -> None:
+        """Another instance has reported these words of the window."""
+        self._reported, self._reported_at_ms = list(reported), self._end_ms if reported else None
+
     def add(self, sound: Sound) -> None:
         self._sounds.append(sound)
         if sound.voiced:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from antiphon.inference.delegation.phrases import Phrases
-from antiphon.inference.link.entries import Notice, Said, Say
+from antiphon.inference.link.entries import Notice, Passage, Said, Say
 
 type Outcome = Literal["spoken", "interrupted", "dropped"]
 
@@ -32,6 +32,11 @@ class Line:
     cut_short: bool = False
     retried: bool = False
     grown_ms: int = 0
+
+    @property
+    def passage(self) -> Passage:
+        text = self.text if self.speech is None else ""
+        return Passage(text, self.complete, self.task, self.speech, self.filler)
 
 
 class Agenda:

@@ -60,7 +60,7 @@ class Desk:
     ) -> None:
         self._notes: list[Note] = []
         self.tasks, self.agenda = Tasks(self._notes.append), Agenda(self._notes.append)
-        self._situation = Situation(instructions, entries, brief)
+        self._situation = Situation(instructions, brief=brief)
         self._decider, self._submit = Decider(judge, self._situation), submit
         self._deciding: tuple[object, Job] | None = None
         self._reading: Job | None = None
@@ -68,7 +68,13 @@ class Desk:
         # What each task asked, until its answer has been heard. Typed input is under None.
         self._questions: dict[int | None, str] = {}
         self._last_result = ""
+        self.recall(entries)
+
+    def recall(self, entries: Sequence[Entry]) -> None:
+        """Takes in what happened under another instance."""
         for entry in entries:
+            self._situation.add(entry)
+            self._unread |= not (isinstance(entry, Word) and entry.role == "assistant")
             match entry:
                 case Task(stage="final"):
                     self.tasks.adopt(entry)
@@ -79,6 +85,7 @@ class Desk:
                     self.tasks.close(entry.task)
                 case Say() | TaskEnded():
                     self.direct(entry)
+        self._situation.mark()
         self._notes.clear()
         self._forget_closed()
 
@@ -86,6 +93,9 @@ class Desk:
         """`hearing` is true from the caller's first sound until their turn ends or is dismissed."""
         self.tasks.step(now_ms, hearing)
         self.agenda.step(now_ms)
+        self.read_ahead()
+
+    def read_ahead(self) -> None:
         if self._reading:
             self._reading.poll()
         if self._unread and self._situation.policy and not self.agenda.lines:

@@ -10,7 +10,7 @@ from antiphon.inference.delegation.brief import condense
 from antiphon.inference.delegation.evidence import Surroundings
 from antiphon.inference.delegation.reader import Reader, Reading
 from antiphon.inference.delegation.text import sentences
-from antiphon.inference.link.entries import Context, Entry, Policy, Seed, Task, Tool, Word
+from antiphon.inference.link.entries import Context, Entry, Policy, Seed, Summary, Task, Tool, Word
 
 # Each sentence takes a run of the encoder, so these bound the work of a session.
 _MOST_RULE_CHARS, _MOST_RULES, _MOST_TOOLS, _MOST_NOTES = 20_000, 400, 256, 48
@@ -96,7 +96,7 @@ class Situation:
                 self._tools = tuple(map(_describe, entry.tools[:_MOST_TOOLS]))
             case Context(kind="instructions") | Seed(role="developer"):
                 self._rules += _clauses(entry.text)[-_MOST_NOTES:]
-            case Context(kind="thinking"):
+            case Context(kind="thinking") | Summary():
                 self._notes += _clauses(entry.text)
             case Task():
                 self._handed_over = True

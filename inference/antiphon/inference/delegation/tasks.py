@@ -66,6 +66,10 @@ class Tasks:
         if len(self.open) > MOST_OPEN:
             self.close(next(iter(self.open)))
 
+    def keep_holding(self, now_ms: int) -> None:
+        """The turn was open under another instance, and it is not known for how much longer."""
+        self._holding, self._held_until_ms = True, now_ms + SECOND_THOUGHTS_MS
+
     def close(self, number: int | None) -> None:
         if number is not None:
             self.open.pop(number, None)

@@ -29,9 +29,13 @@ class Word(Record, frozen=True):
 
 
 class Replay(Record, frozen=True):
-    """About a second of an engine's own tokens, from which it rebuilds better than from words."""
+    """A run of an engine's own tokens, from which it rebuilds better than from words.
+
+    They account for the call up to and including frame `until`.
+    """
 
     tokens: bytes
+    until: int = -1
 
 
 class Seed(Record, frozen=True):
@@ -177,7 +181,8 @@ class Summary(Record, frozen=True):
 # What media tells a running session, apart from context. A `Seed` is a typed message: the engine
 # remembers it, and leaves the answer to the backend.
 type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed
-# An engine notes each when it changes, and only the latest holds. A `Bookmark` is given first.
+# An engine notes each when it changes, and only the latest holds. The `Bookmark`, and then
+# `Unspoken`, come before the words of their frame.
 type Standing = Bookmark | CallerTurn | Unspoken
 # To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
 # each `Say` that has no `Said`. Closed ones may be given too, with what closed them.

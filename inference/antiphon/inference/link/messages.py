@@ -20,6 +20,10 @@ from antiphon.inference.link.entries import (
     Word,
 )
 
+# In the order in which workers are given sessions. A `drained` one keeps those that it gets.
+type Duty = Literal["serving", "drained", "draining"]
+DUTIES: tuple[Duty, ...] = "serving", "drained", "draining"
+
 
 class ModelOffer(Record, frozen=True):
     """A model that the worker serves.
@@ -38,7 +42,7 @@ class Welcome(Record, frozen=True):
 
     worker_id: str
     models: dict[str, ModelOffer]
-    draining: bool = False
+    duty: Duty = "serving"
 
 
 class Addressed(Record, frozen=True):

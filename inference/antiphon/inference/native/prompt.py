@@ -8,7 +8,7 @@ import numpy as np
 
 from antiphon.inference.composed.dialogue import TooLong
 from antiphon.inference.delegation.brief import MOST_BYTES_PER_TOKEN, condense
-from antiphon.inference.link.entries import Context, Entry, Replay, Seed, Word
+from antiphon.inference.link.entries import Context, Entry, Replay, Seed, Summary, Word
 from antiphon.inference.native.model import tokens
 from antiphon.inference.native.model.tokens import Ints, Prompt
 
@@ -43,6 +43,7 @@ class Prompter:
         self._notes = deque[list[int]]()
         # Replayed tokens hold what was said better than its words do.
         replayed = any(isinstance(entry, Replay) for entry in entries)
+        entries = [Seed("developer", e.text) if isinstance(e, Summary) else e for e in entries]
         kept = [entry for entry in entries if isinstance(entry, Context | Seed | Word)]
         kept = [entry for entry in kept if not (replayed and isinstance(entry, Word))]
         for role, run in itertools.groupby(kept, lambda e: isinstance(e, Word) and e.role):

@@ -7,6 +7,7 @@ it, off its clock, and does just those things. Whatever that one says is dictate
 
 import logging
 import secrets
+from collections import deque
 from collections.abc import Sequence
 from typing import override
 
@@ -17,6 +18,7 @@ from antiphon.inference.composed.dialogue import TooLong
 from antiphon.inference.composed.floor import Move
 from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.session import ComposedSession
+from antiphon.inference.composed.understudy import Understudy
 from antiphon.inference.engine import SetupError, Spoken
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import (
@@ -29,7 +31,7 @@ from antiphon.inference.link.entries import (
     StopSpeech,
     Word,
 )
-from antiphon.inference.link.messages import Applied, Rejected
+from antiphon.inference.link.messages import Applied, Played, Rejected
 from antiphon.inference.native.model.tokens import WIDTH, Ints
 from antiphon.inference.native.own_voice import OwnVoice
 from antiphon.inference.native.served import Served
@@ -37,9 +39,12 @@ from antiphon.inference.native.stepper import Input, Line
 
 log = logging.getLogger(__name__)
 
-_REPLAY_STEPS = 12
+# Few enough that a new instance is given all the frames since the last.
+_REPLAY_STEPS = 4
+_MOST_UNSTEPPED_FRAMES = 100
 # The model has finished once it has been silent for this long.
 _FINISHED_MS = 400
+_PAUSE_FRAMES = _FINISHED_MS // FRAME_MS
 # What has to be said waits for the end of the model's sentence, but no longer than this.
 _LONGEST_WAIT_MS = 2000
 # A new prompt stalls the model, so it is taken in a lull if one comes in time.
@@ -69,11 +74,49 @@ class NativeSession(ComposedSession):
         self._told_to_stop = False
         # The model must not begin to answer a turn that looks like a task.
         self._handing_over = False
-        replayed = b"".join(entry.tokens for entry in entries if isinstance(entry, Replay))
+        # What another instance has heard since the steps that it last reported.
+        self._unstepped = deque[Played](maxlen=_MOST_UNSTEPPED_FRAMES)
+        self._replayed_until, self._followed_steps = -1, 0
         self._line = Line(secrets.randbits(64))
-        past = np.frombuffer(replayed, "<u2").astype(np.int32).reshape(-1, WIDTH)
-        self._line.pasts.append((self._prompter.prompt(), served.checked(past)))
+        self._line.pasts.append((self._prompter.prompt(), self._replayed(entries)))
         served.stepper.add(self._line)
+
+    @override
+    def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
+        """The model's own speech has no text to go on from, so it is cut only in a pause."""
+        if self._line.fault:
+            raise self._line.fault
+        at_seam = super().follow(entries, frames)
+        self._held = bool(self._desk.tasks.open)
+        for entry in entries:
+            if isinstance(entry, Context | Seed):
+                self._tell(entry)
+        if len(steps := self._replayed(entries)):
+            self._line.followed.append(steps)
+            self._followed_steps += len(steps)
+        self._served.stepper.wake()
+        self._unstepped += frames
+        recent = list(self._unstepped)[-_PAUSE_FRAMES:]
+        speaks_itself = any(frame.spoken for frame in recent)
+        return at_seam and not speaks_itself and self._line.warm_steps == self._followed_steps
+
+    @override
+    def _warm_up(self) -> bool:
+        return True
+
+    @override
+    def _take_over(self, understudy: Understudy, now_ms: int) -> None:
+        super()._take_over(understudy, now_ms)
+        for frame in self._unstepped:
+            if frame.index > self._replayed_until:
+                self._line.inputs.append(Input(frame.index, frame.heard, False, frame.spoken))
+        self._unstepped.clear()
+
+    def _replayed(self, entries: Sequence[Entry]) -> Ints:
+        replays = [entry for entry in entries if isinstance(entry, Replay)]
+        self._replayed_until = replays[-1].until if replays else self._replayed_until
+        tokens = np.frombuffer(b"".join(replay.tokens for replay in replays), "<u2")
+        return self._served.checked(tokens.astype(np.int32).reshape(-1, WIDTH))
 
     @override
     def add_context(self, number: int, context: Context) -> None:
@@ -181,9 +224,10 @@ class NativeSession(ComposedSession):
         while self._line.blocks:
             self._own.take(block := self._line.blocks.popleft())
             self._unsent.append(block.step)
-        if len(self._unsent) >= _REPLAY_STEPS:
-            self._notes.append(Replay(np.array(self._unsent, "<u2").tobytes()))
-            self._unsent.clear()
+            if len(self._unsent) >= _REPLAY_STEPS:
+                tokens = np.array(self._unsent, "<u2").tobytes()
+                self._notes.append(Replay(tokens, block.heard_until))
+                self._unsent.clear()
 
     def _play_own(self, index: int, silenced: bool) -> bytes:
         sound, words = self._own.play(index, silenced)

@@ -49,6 +49,7 @@ class Block(NamedTuple):
     step: Ints
     audio: Floats
     own: bool
+    heard_until: int = -1
 
 
 @dataclass(eq=False)
@@ -58,6 +59,9 @@ class Line:
     seed: int
     # A prompt, and what to prefill after it. None stands for the session's own latest steps.
     pasts: deque[tuple[Prompt, Ints | None]] = field(default_factory=deque)
+    # Steps that another instance has taken since, and how many of those are prefilled by now.
+    followed: deque[Ints] = field(default_factory=deque)
+    warm_steps: int = -1
     inputs: deque[Input] = field(default_factory=lambda: deque(maxlen=_MOST_FRAMES))
     blocks: deque[Block] = field(default_factory=deque)
     fault: Exception | None = None
@@ -70,6 +74,7 @@ class _Seat:
     steps: deque[Ints]
     dictation: Dictation = field(default_factory=Dictation)
     in_phase: bool = False
+    followed_steps: int = 0
 
 
 def frames_to_take(waiting: int, in_phase: bool) -> int:
@@ -155,6 +160,12 @@ class Stepper:
         for line, seat in self._seats.items():
             if line.pasts:
                 self._batcher.rewrite(seat.lane, *self._past(line, seat.steps))
+            while line.followed:
+                seat.steps.extend(more := line.followed.popleft())
+                seat.followed_steps += len(more)
+                self._batcher.extend(seat.lane, more)
+            if seat.lane.live:
+                line.warm_steps = seat.followed_steps
 
     def _past(self, line: Line, steps: deque[Ints]) -> tuple[Prompt, list[Ints]]:
         prompt, given = line.pasts.popleft()
@@ -173,11 +184,14 @@ class Stepper:
             for seat, block in zip(seats, blocks, strict=True)
         ]
         results = self._batcher.step(batch)
-        for line, frame, (*_, forced), result in zip(lines, times, batch, results, strict=True):
+        for line, frame, block, (*_, forced), result in zip(
+            lines, times, blocks, batch, results, strict=True
+        ):
             self._seats[line].in_phase = True
             if result.sane:
                 self._seats[line].steps.append(result.tokens)
-                line.blocks.append(Block(frame, result.tokens, result.audio, forced is UNFORCED))
+                own, until = forced is UNFORCED, block[-1].frame
+                line.blocks.append(Block(frame, result.tokens, result.audio, own, until))
             else:
                 line.fault = ArithmeticError("the model gave a number that is not finite")
         self._dictate(seats, blocks)

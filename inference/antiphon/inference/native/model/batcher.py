@@ -37,6 +37,8 @@ class Lane:
     span: Span = field(default_factory=lambda: Span(0, []))
     columns: Ints = field(init=False)
     previous: Ints = field(init=False)
+    # The steps that it was given to prefill.
+    given: Ints = field(init=False)
     stepped: int = 0
     encoded: int = 0
 
@@ -79,10 +81,18 @@ class Batcher:
         """Gives a session another prompt and past to prefill. Its codec goes on undisturbed."""
         steps = np.concatenate([prompt.steps, np.array(past, np.int32).reshape(-1, WIDTH)])
         assert len(steps) >= 2 and len(prompt.steps) < self._runner.options.window_frames
-        columns = to_columns(steps, self._runner.model.shape.text_tokens)
         self._pages.close(lane.span)
-        lane.span = self._pages.open(len(prompt.steps), columns[: prompt.public_frames])
-        lane.columns, lane.previous = columns[:-1], columns[-1]
+        self._queue(lane, steps)
+        lane.span = self._pages.open(len(prompt.steps), lane.columns[: prompt.public_frames])
+
+    def extend(self, lane: Lane, past: Ints) -> None:
+        """Adds to the past of a session that has taken no step of its own."""
+        lane.random.random(CALLER * len(past))
+        self._queue(lane, np.concatenate([lane.given, past]))
+
+    def _queue(self, lane: Lane, steps: Ints) -> None:
+        columns = to_columns(steps, self._runner.model.shape.text_tokens)
+        lane.given, lane.columns, lane.previous = steps, columns[:-1], columns[-1]
         if lane not in self._waiting:
             self._waiting.append(lane)
 
