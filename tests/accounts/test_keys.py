@@ -47,7 +47,7 @@ def test_a_mistake_gets_one_line_that_names_it_and_makes_nothing(run):
     for line, cause in [
         ("keys create --project new --scopes read", "--scopes must be a list"),
         ("keys create --project new --expires 2001-01-01", "--expires is in the past"),
-        ("keys create --project new --session-length 3h", "--session-length"),
+        ("keys create --project new --session-length 30h", "--session-length"),
         ("keys create --project a\udcffb", "printable"),
         ("keys create --operator --monthly-minutes 5", "no scopes or quotas"),
         ("keys revoke key_1", "no key 'key_1'"),
@@ -100,6 +100,12 @@ def test_a_name_that_looks_the_same_is_the_same_project(run):
     assert {(one["project"], one["project_id"]) for one in made} == {
         (names[0], made[0]["project_id"])
     }
+
+
+def test_a_mistyped_project_is_called_new_and_a_name_may_hold_joiners(run):
+    name = "\U0001f469\u200d\U0001f4bb"
+    assert f"'{name}' is new" in run("keys create --project", name)
+    assert "is new" not in run("keys create --project", name)
 
 
 def test_writing_includes_reading_and_nothing_else():

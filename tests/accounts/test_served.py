@@ -199,7 +199,9 @@ def test_the_official_client_manages_endpoints_and_verifies_every_event(fleet):
         for kind in hooks.event_types.list().data:
             result = hooks.test(made.id, event_type=kind)
             assert WebhookEndpointTestResult.model_validate(result.to_dict()).status_code == 200
-            assert hook.requests[-1].event["type"] == kind
+            assert (sent := hook.requests[-1].event)["type"] == kind
+            if real := events.get(kind):
+                assert sent["data"].keys() == real.to_dict(warnings=False)["data"].keys()
         hooks.update(made.id, event_types=["antiphon.quota.threshold"])
         assert hooks.delete(silent.id).deleted
         hook.requests.clear()

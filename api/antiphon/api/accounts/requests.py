@@ -32,7 +32,9 @@ def tidy_name(name: str) -> str:
 
 
 def _check_name(given: str) -> str:
-    if not ((name := tidy_name(given)) and name.isprintable() and len(name) <= MAX_NAME_CHARS):
+    # Emoji and Persian need the joiners, which Python does not count as printable.
+    visible = (name := tidy_name(given)).replace("\u200c", "").replace("\u200d", "")
+    if not (visible and visible.isprintable() and len(name) <= MAX_NAME_CHARS):
         refuse("invalid_value", f"needs 1 to {MAX_NAME_CHARS} printable characters")
     return name
 

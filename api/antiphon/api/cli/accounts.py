@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from decimal import Decimal
@@ -57,7 +58,8 @@ def read[M: BaseModel](model: type[M], fields: Mapping[str, Any]) -> M:
     from antiphon.api.protocol.parsing import parse_body
 
     # Bytes that were not text become a control character, which no field takes.
-    return parse_body(json.dumps(fields).replace("\\udc", "\\u0000").encode(), model)
+    text = re.sub("[\ud800-\udfff]", r"\\u0000", json.dumps(fields, ensure_ascii=False))
+    return parse_body(text.encode(), model)
 
 
 @contextmanager

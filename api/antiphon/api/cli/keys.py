@@ -68,6 +68,9 @@ def run(args: argparse.Namespace) -> int:
                 name = projects.DEFAULT if args.project is None else args.project
                 accounts.read(requests.CreateProject, {"name": name})
                 project = keys.ensure_project(database, name, audit.CLI)
+                # A mistyped name makes a project, and this shows it.
+                if not (project.limits or keys.list_keys(database, project.id, limit=1)):
+                    note = f"The project '{project.name}' is new, and has no quotas.\n"
             secret = keys.new_secret(operator=args.operator)
             key = keys.add_key(database, project, secret, audit.CLI, fields)
         else:

@@ -75,7 +75,7 @@ def event_routes(gateway: Gateway, credentials: Credentials) -> list[Route]:
         event, webhook_id = sample(kind, caller, time.time()), f"wh_{secrets.token_hex(16)}"
         try:
             async with asyncio.timeout(SEND_TIMEOUT_S):
-                result = await gateway.poster.post(row, webhook_id, event)
+                result = await gateway.poster.post(row.id, webhook_id, event)
         except TimeoutError:
             result = TIMED_OUT
         if result.http_status is None:

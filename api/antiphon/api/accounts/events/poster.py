@@ -29,12 +29,12 @@ class Poster:
         self._database, self._vault, self._sender = database, vault, sender
 
     async def send(self, row: OutboxRow) -> Result:
-        endpoint, event = await asyncio.to_thread(self._prepare, row)
+        return await self.post(row.lane, row.id, row.payload)
+
+    async def post(self, endpoint_id: str, webhook_id: str, event: Event) -> Result:
+        endpoint, event = await asyncio.to_thread(self._prepare, endpoint_id, event)
         if endpoint is None:
             return Result("failed", "The endpoint was deleted.")
-        return await self.post(endpoint, row.id, event)
-
-    async def post(self, endpoint: EndpointRow, webhook_id: str, event: Event) -> Result:
         if not (secrets := signing_secrets(endpoint, self._vault, time.time())):
             return Result("retry", f"This server's {KEY_VARIABLE} does not open the secret.")
         body = msgspec.json.encode(event)
@@ -53,11 +53,10 @@ class Poster:
         outcome = "failed" if status == 410 else "retry"
         return Result(outcome, f"The answer was HTTP {status}.", status, retry_after_s(reply))
 
-    def _prepare(self, row: OutboxRow) -> tuple[EndpointRow | None, Event]:
-        event = row.payload
+    def _prepare(self, endpoint_id: str, event: Event) -> tuple[EndpointRow | None, Event]:
         with self._database() as db:
-            data = event["data"] | _texts(db, event["type"], event["data"])
-            return db.get(EndpointRow, row.lane), event | {"data": data}
+            data = _texts(db, event["type"], event["data"]) | event["data"]
+            return db.get(EndpointRow, endpoint_id), event | {"data": data}
 
 
 def _texts(db: Session, kind: str, data: dict[str, Any]) -> dict[str, Any]:

@@ -23,4 +23,6 @@ def sample(kind: EventType, caller: Caller, now_s: float) -> Event:
     minutes = Gauge(Subject(caller.project_id, {}), "monthly_minutes", 4_800, 6_000, 1)
     events += thresholds_of(minutes, now_s)
     [event] = (one for one in events if one["type"] == kind)
+    if "message_id" in event["data"]:
+        event["data"]["text"] = "This is a sample."
     return event | {"id": f"evt_sample_{secrets.token_hex(12)}"}
