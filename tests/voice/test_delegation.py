@@ -1,5 +1,7 @@
 """How the composed engine hands work over and speaks results, with its real models."""
 
+from contextlib import closing
+
 import pytest
 
 from antiphon.inference.delegation.phrases import PHRASES
@@ -19,6 +21,7 @@ from antiphon.inference.link.entries import (
 from load.conversation.scoring import word_errors
 from load.signals import Clip, Span
 from load.voices import speak
+from tests.voice.simulation import Call
 
 HOST = "You are the host of a restaurant. Answer in one short sentence."
 TOOLS = (Tool("book_table", "Reserve a table for a day and a time."),)
@@ -166,6 +169,12 @@ def test_stopping_drops_what_is_said_and_what_waits(call):
     call.wait(1000)
     assert not call.sounds(stopped_ms + 40)
     assert call.outcomes() == {1: "interrupted", 2: "dropped"}
+
+
+def test_a_greeting_may_be_asked_for_before_the_first_frame(loaded):
+    with closing((call := Call(*loaded, HOST)).session):
+        call.append("commentary", "Greet the caller and ask how you can help.")
+        assert "help" in call.reply()
 
 
 def test_typed_input_is_left_to_the_backend(call):

@@ -68,7 +68,9 @@ class Understudy:
     def hand_over(self, now_ms: int) -> Recital | None:
         """Takes on all that the lead had yet to do, and returns what it was saying."""
         dialogue, unspoken = self._dialogue, self.unspoken
-        dialogue.cues, dialogue.turn_waits = list(unspoken.cues), unspoken.owes_answer
+        # A cue may have come before our first frame, as a greeting does.
+        dialogue.cues = [*unspoken.cues, *dialogue.cues]
+        dialogue.turn_waits = unspoken.owes_answer
         if utterance := self._listener.utterance:
             utterance.adopt(self._reported)
         elif not unspoken.sounding:
