@@ -18,7 +18,7 @@ import wave
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from openai import APIError, OpenAI
+from openai import OpenAI, OpenAIError
 from standardwebhooks import Webhook, WebhookVerificationError
 
 ORDERS = {
@@ -84,7 +84,10 @@ def devices(send):
     """Yields what plays the assistant's audio."""
     import sounddevice
 
-    microphone = sounddevice.RawInputStream(**AUDIO, callback=lambda pcm, *_: send(pcm))
+    try:
+        microphone = sounddevice.RawInputStream(**AUDIO, callback=lambda pcm, *_: send(pcm))
+    except sounddevice.PortAudioError as error:
+        sys.exit(f"No microphone works ({error}). Give the path of a WAV file.")
     with microphone, sounddevice.RawOutputStream(**AUDIO) as speaker:
         yield speaker.write
 
@@ -137,5 +140,5 @@ def main():
 if __name__ == "__main__":
     try:
         main()
-    except APIError as error:
-        sys.exit(error.message)
+    except (OpenAIError, OSError, wave.Error) as error:
+        sys.exit(str(error))

@@ -157,7 +157,7 @@ def warm_and_cold(count: int) -> Run:
     For the cold time, the server starts only after the session has, and so misses its prefill.
     """
     clip = speak("How long does a perm take at the north branch?", VOICES[0])
-    config = session(long_instructions(PROMPT_TOKENS), delegate="always")
+    config = session(long_instructions(PROMPT_TOKENS), delegate="always", tools=[])
     config["delegation"]["responses"] = {"model": "llama", "max_output_tokens": 24}
     llama.model_file()
 

@@ -1,4 +1,4 @@
-"""The benchmark's scorer. No test runs the held-out set, so that nothing comes to be fitted to it."""
+"""The scorer. No test runs the held-out set, so that nothing comes to be fitted to it."""
 
 from load.delegation.decisions import score
 
