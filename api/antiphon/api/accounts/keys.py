@@ -95,7 +95,8 @@ def add_key(
     """Without a project, it is an operator's."""
     values = _values(fields, {})
     with database.begin() as db:
-        key = _add(db, project and projects.get_active(db, project.id).id, secret, **values)
+        project_id = projects.get_active(db, project.id).id if project else None
+        key = _add(db, project_id, secret, **values)
         _record(db, actor, "created", key, **values)
     return key
 

@@ -54,7 +54,7 @@ def announce_entries(db: Session, row: SessionRow, entries: Sequence[JournalEntr
 
 
 def events_of(row: SessionRow, entry: JournalEntry) -> Iterator[Event]:
-    which = {"session_id": row.id}
+    which: dict[str, Any] = {"session_id": row.id}
     about = which | {"project_id": row.project_id, "key_id": row.key_id, "model": row.engine}
     has_text = row.keeps_text and row.deleted_at is None
     match entry:
