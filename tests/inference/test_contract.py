@@ -18,6 +18,7 @@ from antiphon.inference.link.entries import (
 )
 from antiphon.inference.link.messages import Applied
 from load.voices import speak
+from tests.long_calls.fleet import VoiceFleet
 from tests.voice.simulation import Call
 
 pytestmark = pytest.mark.parametrize("model", MODELS)
@@ -75,6 +76,21 @@ def test_each_text_to_say_gets_one_outcome(dial):
     call.until(lambda: len(call.outcomes()) == 3, 8000)
     call.wait(200)
     assert sorted(note.speech for _, note in call.noted(Said)) == [1, 2, 3]
+
+
+def test_a_new_instance_follows_a_call_and_takes_it_over(engines, model):
+    fleet = VoiceFleet(engines, model)
+    line = fleet.dial(antiphon={"events": True})
+    line.send({"type": "antiphon.speech.say", "text": "Good morning."})
+    fleet.until(lambda: line.got("antiphon.speech.ended"))
+    # The small native model never pauses of its own accord.
+    line.send({"type": "antiphon.speech.stop"})
+    fleet.hand_off(line)
+    line.send({"type": "antiphon.speech.say", "text": "Goodbye."})
+    fleet.until(lambda: len(line.got("antiphon.speech.ended")) == 2)
+    assert [frame.index for frame in line.outputs] == list(range(len(line.outputs)))
+    assert line.epoch == 1
+    fleet.hang_up()
 
 
 def test_it_opens_from_a_journal_and_ignores_news_of_unknown_tasks(dial):

@@ -12,6 +12,7 @@ from antiphon.api.media.seats import Seats
 from antiphon.api.media.session import Session, State
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.inference.link import messages as link
+from antiphon.inference.link.entries import COMPOSED
 from antiphon.inference.scheduler import Scheduler
 from tests.api import wire
 from tests.long_calls.witness import Crash
@@ -149,3 +150,31 @@ class Fleet:
         while busy := [worker for worker in self.workers if worker.inbox and not worker.frozen]:
             for worker in busy:
                 worker.run()
+
+    def hand_off(self, line):
+        (old := line.worker).drain()
+        self.until(lambda: not old.sessions)
+        old.drain(False)
+
+
+class VoiceFleet(Fleet):
+    """Two workers share one set of real models, which takes a step for each in a frame."""
+
+    def __init__(self, engines, model=COMPOSED):
+        super().__init__(*[{model: engines[model]}] * 2)
+        self._engines = engines
+
+    def deliver(self):
+        super().deliver()
+        for worker in self.workers:
+            if worker.sessions:
+                self._engines.run_step()
+
+    def hang_up(self):
+        """Checks that the calls had no error, and leave nothing behind."""
+        for line in self.lines:
+            assert line.errors == []
+            line.send({"type": "session.close"})
+        self.deliver()
+        assert not any(worker.sessions for worker in self.workers)
+        self._engines.settle()

@@ -6,12 +6,12 @@ import pytest
 
 from antiphon.inference.delegation.text import plain_words
 from antiphon.inference.link.audio import FRAME_BYTES
-from antiphon.inference.link.entries import COMPOSED, Word
+from antiphon.inference.link.entries import Word
 from antiphon.inference.link.pcm import from_pcm, to_pcm
 from load.signals import sounds
 from load.voices import speak
 from tests.api import wire
-from tests.long_calls.fleet import Fleet
+from tests.long_calls.fleet import VoiceFleet
 
 OPT_IN = {"antiphon": {"events": True}}
 TEXT = (
@@ -20,29 +20,10 @@ TEXT = (
 )
 
 
-class VoiceFleet(Fleet):
-    """Two workers share one set of models, which takes a step for each in a frame."""
-
-    def __init__(self, engines):
-        super().__init__(*[{COMPOSED: engines[COMPOSED]}] * 2)
-        self._engines = engines
-
-    def deliver(self):
-        super().deliver()
-        for worker in self.workers:
-            if worker.sessions:
-                self._engines.run_step()
-
-
 @pytest.fixture
 def fleet(engines):
     yield (fleet := VoiceFleet(engines))
-    for line in fleet.lines:
-        assert line.errors == []
-        line.send({"type": "session.close"})
-    fleet.deliver()
-    assert not any(worker.sessions for worker in fleet.workers)
-    engines.settle()
+    fleet.hang_up()
 
 
 def say(line, text):
@@ -56,12 +37,6 @@ def words(line, role):
 
 def text_of(line, role):
     return " ".join(word.text for word in words(line, role))
-
-
-def hand_off(fleet, line):
-    (old := line.worker).drain()
-    fleet.until(lambda: not old.sessions)
-    old.drain(False)
 
 
 def finish_reply(fleet, line):
@@ -81,7 +56,7 @@ def test_handoffs_in_the_assistants_sentence_lose_and_repeat_nothing(fleet):
     line.send({"type": "antiphon.speech.say", "text": TEXT})
     fleet.until(lambda: words(line, "assistant"))
     for _ in range(2):
-        hand_off(fleet, line)
+        fleet.hand_off(line)
     assert len(words(line, "assistant")) < len(TEXT.split())
     finish_reply(fleet, line)
     assert text_of(line, "assistant") == TEXT
@@ -94,25 +69,27 @@ def test_a_handoff_in_the_callers_sentence_keeps_every_word_and_the_history(flee
     question = "I have been reading about Europe all morning, so tell me the capital of France."
     say(line, question)
     fleet.until(lambda: len(words(line, "user")) >= 2)
-    hand_off(fleet, line)
+    fleet.hand_off(line)
     assert 2 <= len(words(line, "user")) < 10
     finish_reply(fleet, line)
     assert plain_words(text_of(line, "user")) == plain_words(question)
     assert "Paris" in text_of(line, "assistant")
-    hand_off(fleet, line)
+    fleet.hand_off(line)
     say(line, "And which river runs through that city?")
     finish_reply(fleet, line)
     assert "Seine" in text_of(line, "assistant")
 
 
-@pytest.mark.parametrize("fault", ["drain", "crash", "freeze"])
+@pytest.mark.parametrize(
+    "fault", ["drain", "crash", pytest.param("freeze", marks=pytest.mark.soak)]
+)
 def test_a_reply_of_the_models_own_goes_on_whole(fleet, fault):
     line = fleet.dial(instructions="Answer in three sentences.")
     say(line, "What is a volcano?")
     fleet.until(lambda: len(words(line, "assistant")) >= 2)
     old, before = line.worker, line.session.memory.entries()[-1].sounding
     if fault == "drain":
-        hand_off(fleet, line)
+        fleet.hand_off(line)
     elif fault == "crash":
         assert not before.complete
         old.abort()
@@ -141,7 +118,7 @@ def test_an_open_task_and_its_result_cross_a_handoff_once(fleet):
     line = fleet.dial(antiphon={"events": True, "delegate": "always"})
     say(line, "Where is my order?")
     fleet.until(lambda: line.got("session.delegation.created"))
-    hand_off(fleet, line)
+    fleet.hand_off(line)
     (created,) = line.got("session.delegation.created")
     result = wire.append("commentary", "Your order left Leeds today, and will reach you by noon.")
     line.send(result | {"delegation_id": created["delegation"]["id"]})

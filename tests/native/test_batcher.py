@@ -39,7 +39,11 @@ def test_tokens_are_the_same_after_a_handoff(handed_at):
     old, new, start = Rig(), Rig(), rig.prompt(30)
     steps = old.run(old.open(start, 30, seed=9), rig.noise(handed_at + 20))
 
-    lane = new.open(np.concatenate([start, steps[:handed_at]]), 30, seed=9)
+    lane = new.open(np.concatenate([start, steps[: handed_at - 7]]), 30, seed=9)
+    for more in np.split(steps[handed_at - 7 : handed_at], [3]):
+        new.batcher.extend(lane, more)
+        while new.batcher.prefill(1000):
+            pass
     # Tokens do not hold the codec's memory, so the caller's codes are given.
     made = new.run(lane, rig.noise(20), rig.hearing(steps[handed_at:]))
     np.testing.assert_array_equal(made, steps[handed_at:])

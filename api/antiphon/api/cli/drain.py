@@ -30,11 +30,11 @@ def run(args: argparse.Namespace) -> int:
     roster, worker_id = local_roster(), args.id.strip()
     if worker_id not in (known := roster.ids("worker")):
         raise CommandError(f"There is no worker '{excerpt(worker_id)}'. Use {', '.join(known)}.")
-    asyncio.run(_drain(roster, worker_id, on=not args.undo))
+    asyncio.run(drain(roster, worker_id, on=not args.undo))
     return 0
 
 
-async def _drain(roster: Roster, worker_id: str, on: bool) -> None:
+async def drain(roster: Roster, worker_id: str, on: bool) -> None:
     answers = asyncio.Queue[FromWorker]()
     link: Connection[FromWorker] = Connection(
         "connector",

@@ -1,0 +1,1 @@
+"""Benchmarks of calls that outlast their workers and their context."""
