@@ -2,7 +2,12 @@
 
 from alembic import context
 
-from antiphon.api.store import account_tables, billing_tables, record_tables  # noqa: F401
+from antiphon.api.store import (  # noqa: F401
+    account_tables,
+    billing_tables,
+    record_tables,
+    resume_tables,
+)
 from antiphon.api.store.tables import Base
 
 context.configure(

@@ -296,7 +296,7 @@ def test_whatever_happens_nothing_acts_early_and_everything_ends(steps):
         bench.finish_speaking()
         bench.wait(130)
     assert sorted(one.task for one in bench.told(TaskEnded)) == finals
-    assert not bench.session._delegator.busy
+    assert not bench.session.delegator.busy
     assert not any(fault_in(request.body) for request in bench.requests)
     assert len(bench.nested("response.created")) == sum(
         len(bench.nested(f"response.{end}")) for end in ("completed", "incomplete", "failed")

@@ -93,6 +93,25 @@ class Spent(Record, frozen=True):
     output_tokens: int
 
 
+class Configured(Record, frozen=True):
+    """With `store: true`, the settings that a fork inherits. The latest holds."""
+
+    settings: dict[str, Any]
+
+
+class Checkpoint(Record, frozen=True):
+    """The `parts` of a resumable session's state that have changed. None removes one.
+
+    It may be resumed until `until_unix_s`. If it is `released`, its media process has let it go.
+    """
+
+    token_sha256: str
+    parts: dict[str, bytes | None]
+    unix_s: float
+    until_unix_s: float
+    released: bool
+
+
 class Ended(Record, frozen=True):
     """The last entry."""
 
@@ -102,16 +121,31 @@ class Ended(Record, frozen=True):
 
 
 type JournalEntry = (
-    Started | Entry | Withdrawn | Compacted | Message | Activity | Latency | Metered | Spent | Ended
+    Started
+    | Entry
+    | Withdrawn
+    | Compacted
+    | Configured
+    | Checkpoint
+    | Message
+    | Activity
+    | Latency
+    | Metered
+    | Spent
+    | Ended
 )
 
 
 class Page(Record, frozen=True):
-    """A run of one journal's entries, from number `first` on."""
+    """A run of one journal's entries, from number `first` on.
+
+    `epoch` rises whenever a media process takes the session up, and only the latest is stored.
+    """
 
     session_id: str
     first: int
     entries: list[JournalEntry]
+    epoch: int = 0
 
     @property
     def end(self) -> int:
@@ -121,8 +155,8 @@ class Page(Record, frozen=True):
 class Journal:
     """It holds only the `entries` that api has yet to store. Their numbers go on from `first`."""
 
-    def __init__(self, session_id: str, first: int = 0) -> None:
-        self.session_id = session_id
+    def __init__(self, session_id: str, first: int = 0, epoch: int = 0) -> None:
+        self.session_id, self.epoch = session_id, epoch
         self.entries: list[JournalEntry] = []
         # How many seconds of the call they cover.
         self.unstored_s = 0
@@ -136,12 +170,20 @@ class Journal:
         """Returns the entry's number."""
         self.entries.append(entry)
         self.unstored_s += isinstance(entry, Metered)
-        self._ended |= isinstance(entry, Ended)
+        self._ended |= isinstance(entry, Ended) or (
+            isinstance(entry, Checkpoint) and entry.released
+        )
         return self.end - 1
 
     def unstored(self, limit: int) -> Page:
-        """The entries that api has not acknowledged. They are offered again until it does."""
-        return Page(self.session_id, self._stored, self.entries[:limit])
+        """The entries that api has not acknowledged. They are offered again until it does.
+
+        A page runs on to a checkpoint that is near, so that a message is stored with the state
+        that follows from it, and ends there, since checkpoints can be large.
+        """
+        near = enumerate(self.entries[: 2 * limit], 1)
+        count = next((at for at, entry in near if isinstance(entry, Checkpoint)), limit)
+        return Page(self.session_id, self._stored, self.entries[:count], self.epoch)
 
     def acknowledge(self, end: int) -> None:
         stored = self.entries[: max(0, end - self._stored)]
@@ -154,5 +196,5 @@ class Journal:
 
     @property
     def settled(self) -> bool:
-        """Whether the session is over and all of it is stored."""
+        """Whether the session is over here and all of it is stored."""
         return self._ended and not self.entries

@@ -28,6 +28,11 @@ class Outbox:
     def add(self, journal: Journal) -> None:
         self._journals[journal.session_id] = journal
 
+    def discard(self, session_id: str, epoch: int) -> None:
+        """The session has moved on, so nothing more of that epoch can be stored."""
+        if (journal := self._journals.get(session_id)) and journal.epoch <= epoch:
+            del self._journals[session_id]
+
     def acknowledge(self, ends: Mapping[str, int]) -> None:
         for session_id, end in ends.items():
             if journal := self._journals.pop(session_id, None):

@@ -34,7 +34,7 @@ class Scribe:
     def __init__(
         self, journal: Journal, announce: Callable[[events.ServerEvent], None] | None
     ) -> None:
-        self.now_ms = 0
+        self.now_ms, self.storing_ms = 0, STORING_MS
         self._journal, self._announce = journal, announce
         self._turns = Turns(journal.session_id)
         # Each with its entry's number, and the time by which it is announced.
@@ -55,7 +55,7 @@ class Scribe:
         for message in self._turns.take_final(now_ms, closing):
             number = self._journal.add(message)
             if self._announce:
-                self._unannounced.append((message, number, now_ms + STORING_MS))
+                self._unannounced.append((message, number, now_ms + self.storing_ms))
         if self._announce:
             self._tell_client(self._announce, closing)
 

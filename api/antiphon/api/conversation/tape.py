@@ -25,6 +25,8 @@ class Take(Record, frozen=True):
     caller: list[bytes]
     assistant: list[bytes]
     failed: bool = False
+    # After a resume elsewhere, the frames before these may be missing.
+    after_gap: bool = False
 
     @property
     def end(self) -> int:
@@ -32,12 +34,12 @@ class Take(Record, frozen=True):
 
 
 class Tape:
-    def __init__(self, session_id: str, on_failed: Callable[[], None]) -> None:
+    def __init__(self, session_id: str, on_failed: Callable[[], None], first: int = 0) -> None:
         self.session_id = session_id
         self.closed = self.failed = False
         self.caller: deque[bytes] = deque()
         self.assistant: deque[bytes] = deque()
-        self._stored = 0
+        self._stored = self._first = first
         self._on_failed = on_failed
 
     def close(self) -> None:
@@ -56,7 +58,7 @@ class Tape:
             return None
         count = min(ready, most_frames)
         sides = list(islice(self.caller, count)), list(islice(self.assistant, count))
-        return Take(self.session_id, self._stored, *sides, self.failed)
+        return Take(self.session_id, self._stored, *sides, self.failed, self._stored == self._first)
 
     def acknowledge(self, end: int) -> None:
         while self._stored < end and self.caller and self.assistant:

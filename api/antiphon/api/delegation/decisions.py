@@ -136,7 +136,7 @@ class Decisions:
                 trigger.job = desk.start(self._job(settings.decisions.questions, "", ""), take)
                 trigger.source_id, trigger.free_at_s = None, desk.now_s + _TRIGGER_GAP_S
 
-    def _open(self, evaluation: _Evaluation, delegation: Delegation, text: str | None) -> None:
+    def adopt(self, evaluation: _Evaluation, delegation: Delegation) -> None:
         def stop() -> None:
             if evaluation in self._evaluations:
                 self._evaluations.remove(evaluation)
@@ -144,6 +144,9 @@ class Decisions:
 
         evaluation.delegation, delegation.on_end = delegation, stop
         self._evaluations.append(evaluation)
+
+    def _open(self, evaluation: _Evaluation, delegation: Delegation, text: str | None) -> None:
+        self.adopt(evaluation, delegation)
         self._desk.begin(delegation, text, event_id=evaluation.event_id)
 
     def _evaluate(self, turn: str, evaluation: _Evaluation) -> _Evaluation:

@@ -6,6 +6,7 @@ The voice's notes, the client's commands and api's news go in, and `advance` act
 from collections import deque
 from itertools import islice
 
+from antiphon.api.conversation.heritage import Past
 from antiphon.api.delegation import prompt
 from antiphon.api.delegation.decisions import Decisions
 from antiphon.api.delegation.desk import Delegation, Desk, new_id
@@ -18,7 +19,15 @@ from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.inference.link.audio import FRAME_MS, SILENCE
-from antiphon.inference.link.entries import CallerTurn, Context, Said, Seed, StopSpeech, Task, Word
+from antiphon.inference.link.entries import (
+    CallerTurn,
+    Context,
+    Said,
+    StopSpeech,
+    Summary,
+    Task,
+    Word,
+)
 
 _AUDIO_FRAMES = 30_000 // FRAME_MS
 _LEAD_IN_MS = 300
@@ -55,12 +64,16 @@ class Delegator:
         self._decisions.advance()
         self.desk.run_timers()
 
-    def seed(self, seeds: list[Seed]) -> None:
-        for seed in seeds:
-            if seed.role == "developer":
-                self.desk.thread.add(note(f"From the application: {seed.text}"))
+    def seed(self, history: list[Past]) -> None:
+        for one in history:
+            if isinstance(one, Context):
+                self.appended(one, None)
+            elif isinstance(one, Summary):
+                self.desk.thread.add(note(f"Notes on the call so far:\n{one.text}"))
+            elif one.role == "developer":
+                self.desk.thread.add(note(f"From the application: {one.text}"))
             else:
-                self.desk.thread.add(message(seed.role, seed.text))
+                self.desk.thread.add(message(one.role, one.text))
 
     def hear_audio(self, pcm: bytes) -> None:
         self._audio.append(pcm or SILENCE)

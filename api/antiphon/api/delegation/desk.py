@@ -205,6 +205,14 @@ class Desk:
         if delegation.id:
             self.tell(events.DelegationEnded(delegation_id=delegation.id, outcome=outcome))
 
+    def skip_to(self, now_s: float) -> None:
+        """The time in which the client was away counts towards no timer."""
+        gap_s, self.now_s = now_s - self.now_s, now_s
+        for one in self.open:
+            one.news_s += gap_s
+            if one.owed_s is not None:
+                one.owed_s += gap_s
+
     def run_timers(self) -> None:
         for one in self.open.copy():
             if one.owed_s is not None and self.now_s - one.owed_s >= self.patience.seconds:

@@ -51,6 +51,8 @@ class Invoke(Record, frozen=True):
     arguments: str
     metadata: dict[str, Any]
     store: bool | None
+    # Its session has been resumed elsewhere, so another process may still be making the call.
+    rejoined: bool = False
 
 
 class Summarise(Record, frozen=True):

@@ -55,6 +55,8 @@ class Call:
     canonical_arguments: bytes = b""
     # The call that this one merely repeats, since the backend had no result of it yet.
     original: Call | None = None
+    # Those of its delegation and of itself, if it went to a webhook.
+    sent_ids: tuple[str | None, str] | None = None
 
     @property
     def id(self) -> str:
@@ -137,7 +139,7 @@ class Thread:
         self._loose.append(word)
         if len(self._loose) > _MAX_LOOSE_WORDS:
             half = len(self._loose) // 2
-            self._keep(Exchange([*_messages(self._loose[:half])]))
+            self._keep(Exchange([*messages_of(self._loose[:half])]))
             del self._loose[:half]
 
     def add(self, *items: Item) -> None:
@@ -145,13 +147,13 @@ class Thread:
         end = len(self._loose)
         while end and self._loose[end - 1].role == "user":
             end -= 1
-        self._keep(Exchange([*_messages(self._loose[:end]), *items]))
+        self._keep(Exchange([*messages_of(self._loose[:end]), *items]))
         del self._loose[:end]
         self.revision += 1
 
     def join(self, exchange: Exchange, turn: str = "") -> None:
         """Adds an exchange, which already holds the caller's latest `turn`."""
-        self._keep(Exchange([*_messages(self._before(turn))]))
+        self._keep(Exchange([*messages_of(self._before(turn))]))
         self._loose = []
         self._keep(exchange)
 
@@ -179,7 +181,7 @@ class Thread:
             if exchange is before:
                 return items
             items += (instead[1] if instead and exchange is instead[0] else exchange).items()
-        return items + _messages(self._before(turn))
+        return items + messages_of(self._before(turn))
 
     def forget_half(self) -> bool:
         """Drops the older half of what is over, and says whether there was any."""
@@ -229,7 +231,7 @@ class Thread:
         return [word for word in self._loose if word not in taken]
 
 
-def _messages(words: list[Word]) -> list[Item]:
+def messages_of(words: list[Word]) -> list[Item]:
     """One for each stretch of speech, so that overlapping speakers do not cut each other up."""
     stretches: list[list[Word]] = []
     latest: dict[Role, list[Word]] = {}

@@ -37,6 +37,7 @@ class Toolbox:
         self._calls_made = 0
         # For each webhook call in flight, by name and arguments: those who wait for its result.
         self._running: dict[object, list[Callable[[str, str | None], None]]] = {}
+        self.in_flight: dict[tuple[str | None, str | None, bytes], jobs.Invoke] = {}
         self.policy = self._policy()
 
     def offer(self, webhooks: list[jobs.Webhook]) -> None:
@@ -60,35 +61,39 @@ class Toolbox:
     def invoke(
         self, call: Call, delegation: Delegation, tell: Callable[[ToolCalled], None]
     ) -> None:
-        """A call like one that still runs shares its result, as the backend asked twice."""
-        desk, name, arguments = self._desk, call.item["name"], call.item["arguments"]
         # Some backends number their calls from 0 in each response.
         self._calls_made = count = self._calls_made + 1
         if len(self._call_ids) < _MAX_CALL_IDS:
             self._call_ids[call.id] = count = self._call_ids[call.id] + 1
         call_id = call.id if count == 1 else f"{call.id}_{count}"
-        about = {"delegation_id": delegation.id, "call_id": call_id, "name": name}
+        call.released, call.sent_ids = True, (delegation.id, call_id)
+        tell(_news_of(call, "running"))
+        self.follow(call, tell)
+
+    def follow(self, call: Call, tell: Callable[[ToolCalled], None]) -> None:
+        """A call like one that still runs shares its result, as the backend asked twice."""
+        assert call.sent_ids
+        desk, name, arguments = self._desk, call.item["name"], call.item["arguments"]
+        delegation_id, call_id = call.sent_ids
 
         def take_result(output: str, fault: str | None) -> None:
             call.answer(output)
             call.failed = fault is not None
             # A draft that saw this call running is out of date, unless the call is its own.
-            desk.thread.revision += delegation.id in desk.by_id
-            status = "failed" if fault else "completed"
-            tell(ToolCalled.model_validate(about | {"status": status, "fault": fault}))
+            desk.thread.revision += delegation_id in desk.by_id
+            tell(_news_of(call, "failed" if fault else "completed", fault))
 
         def take_news(news: jobs.News) -> None:
             if not isinstance(news, jobs.Returned):
                 news = jobs.Returned(_OUTCOME_UNKNOWN, "interrupted")
+            del self.in_flight[key]
             for waiter in self._running.pop(key):
                 waiter(news.output, news.fault)
 
-        call.released = True
-        tell(ToolCalled.model_validate(about | {"status": "running"}))
         if (key := call.signature) not in self._running:
             metadata, store = desk.own.metadata or {}, desk.config.store
-            job = jobs.Invoke(delegation.id, call_id, name, arguments, metadata, store)
-            desk.start(job, take_news)
+            job = jobs.Invoke(delegation_id, call_id, name, arguments, metadata, store)
+            desk.start(self.in_flight.setdefault(key, job), take_news)
         self._running.setdefault(key, []).append(take_result)
 
     def _policy(self) -> Policy:
@@ -117,3 +122,10 @@ class Toolbox:
                 if isinstance(question, Choice):
                     texts += (one.description or str(one.value) for one in question.choices)
                 yield question.name or f"question_{number}", " / ".join(texts)
+
+
+def _news_of(call: Call, status: str, fault: str | None = None) -> ToolCalled:
+    assert call.sent_ids
+    about = dict(zip(("delegation_id", "call_id"), call.sent_ids, strict=True))
+    about |= {"name": call.item["name"], "status": status, "fault": fault}
+    return ToolCalled.model_validate(about)

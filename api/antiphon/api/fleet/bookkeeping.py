@@ -3,11 +3,13 @@
 from antiphon.api.accounts.billing.ledger import keep_books
 from antiphon.api.accounts.events.announce import announce_entries
 from antiphon.api.accounts.quotas.slots import release_at_end
+from antiphon.api.records.checkpoints import keep_checkpoints
 from antiphon.api.records.keeping import keep_records
 from antiphon.api.store.sessions import Bookkeeper
 
 BOOKKEEPERS: list[Bookkeeper] = [
     keep_records,
+    keep_checkpoints,
     keep_books,
     release_at_end,
     announce_entries,

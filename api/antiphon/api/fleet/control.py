@@ -1,7 +1,7 @@
 """The control link to a media process, on which each request gets one answer.
 
-Answers come in order, except those to `Begin` and `AwaitTickets`, which need a link to themselves.
-A link that starts with `Attend` carries delegation's jobs instead.
+Answers come in order, except those to `Begin`, `Revive` and `AwaitTickets`, which need a link to
+themselves. A link that starts with `Attend` carries delegation's jobs instead.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ from collections import deque
 from pathlib import Path
 from typing import Any, Self
 
+from antiphon.api.conversation.heritage import Heritage
 from antiphon.api.conversation.journal import Caller, Page
 from antiphon.api.conversation.tape import Take
 from antiphon.api.delegation.jobs import Attend, Progress
@@ -48,6 +49,7 @@ class Report(Record, frozen=True):
     connections: int
     late_ticks: int
     workers: dict[str, WorkerReport]
+    has_resumable: bool = False
 
 
 class Follow(Record, frozen=True):
@@ -139,6 +141,51 @@ class Begin(Record, frozen=True):
     peer: Invitation | None
     by_secret: bool = False
     longest_s: int = MAX_SESSION_S
+    heritage: Heritage | None = None
+
+
+class Bequeath(Record, frozen=True):
+    """The WebSocket that is about to be handed over is for a fork. The answer is `Done`."""
+
+    session_id: str
+    heritage: Heritage
+
+
+class Revive(Record, frozen=True):
+    """Takes a session up from its checkpoint, to wait for its client. The answer is an `Outcome`.
+
+    Its journal goes on from entry number `first`, and the client has had events up to `after`.
+    """
+
+    session_id: str
+    caller: Caller
+    epoch: int
+    first: int
+    usage_s: int
+    parts: dict[str, bytes]
+    until_unix_s: float
+    token: str
+    after: int
+
+
+class Rejoin(Record, frozen=True):
+    """A peer is to take a call over. The answer is an `Outcome`."""
+
+    session_id: str
+    peer: Invitation
+    after: int
+
+
+class Release(Record, frozen=True):
+    """Another process is waiting to take these sessions up. The answer is `Done`."""
+
+    session_ids: list[str]
+
+
+class Evict(Record, frozen=True):
+    """Each session has moved on from that epoch of its journal. The answer is `Done`."""
+
+    epochs: dict[str, int]
 
 
 class Outcome(Record, frozen=True):
@@ -167,6 +214,7 @@ class Found(Record, frozen=True):
     sidebands: int = 0
     peer_id: str | None = None
     terms: Terms | None = None
+    epoch: int = 0
 
 
 class AwaitTickets(Record, frozen=True):
@@ -188,7 +236,8 @@ class Deny(Record, frozen=True):
 class Handover(Record, frozen=True):
     """Goes with a client's socket: whose it is, and the upgrade response that media is to send.
 
-    With `Via.SOCKET` it is for a new session, which may last `longest_s`.
+    With `after`, it resumes a session from that event. Otherwise, with `Via.SOCKET`, it is for a
+    new session, which may last `longest_s`.
     """
 
     caller: Caller
@@ -196,6 +245,7 @@ class Handover(Record, frozen=True):
     via: Via
     session_id: str
     longest_s: int = MAX_SESSION_S
+    after: int | None = None
 
 
 type Request = (
@@ -207,6 +257,11 @@ type Request = (
     | Count
     | Enforce
     | Begin
+    | Bequeath
+    | Revive
+    | Rejoin
+    | Release
+    | Evict
     | Find
     | AwaitTickets
     | Deny

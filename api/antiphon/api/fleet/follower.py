@@ -25,6 +25,7 @@ class Follower:
         self.media_id = media_id
         # As last reported, plus those handed over since.
         self.connections = 0
+        self.has_resumable = False
         self._roster, self._database = roster, database
         self._client: control.MediaClient | None = None
         self._settled_boot_id: str | None = None
@@ -46,7 +47,7 @@ class Follower:
 
     async def report(self) -> control.Report | None:
         if report := await self._request(control.Ask(), control.Report):
-            self.connections = report.connections
+            self.connections, self.has_resumable = report.connections, report.has_resumable
         return report
 
     async def connect(self) -> control.MediaClient:
@@ -67,6 +68,17 @@ class Follower:
 
     async def hang_up(self, session_id: str) -> bool:
         return await self._request(control.HangUp(session_id), control.Done) is not None
+
+    async def bequeath(self, request: control.Bequeath) -> bool:
+        return await self._request(request, control.Done) is not None
+
+    async def rejoin(self, request: control.Rejoin) -> control.Outcome | None:
+        return await self._request(request, control.Outcome)
+
+    async def release(self, session_ids: list[str]) -> None:
+        """Also stores their last checkpoints."""
+        await self._request(control.Release(session_ids), control.Done)
+        await self.catch_up()
 
     async def census(self) -> control.Census | None:
         return await self._request(control.Count(), control.Census)
@@ -103,8 +115,11 @@ class Follower:
             # A new client may be talking to a new process, which `owner` does not describe.
             if answer is None or not answer.pages or self._client is not client:
                 return
-            await asyncio.to_thread(store_pages, database, owner, answer.pages, BOOKKEEPERS)
-            stored = {page.session_id: page.end for page in answer.pages}
+            pages = answer.pages
+            refused = await asyncio.to_thread(store_pages, database, owner, pages, BOOKKEEPERS)
+            stored = {page.session_id: page.end for page in pages if page.session_id not in refused}
+            if refused:
+                await self._request(control.Evict(refused), control.Done)
 
     async def _request[A: control.Answer](
         self, request: control.Request, kind: type[A]

@@ -21,6 +21,7 @@ from antiphon.api.fleet.child import on_stop, start_logging
 from antiphon.api.fleet.roster import FIRST_KEY_FILE, read_roster
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.gateway import Gateway
+from antiphon.api.http.resumes import Resumes
 from antiphon.api.http.routes import create_app
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
@@ -92,6 +93,7 @@ async def serve(
             gateway.tools.run(),
             gateway.courier.run(),
             gateway.warden.run(),
+            Resumes(gateway).run(),
             sweep(gateway.database, gateway.recordings),
             *map(gateway.recordings.follow, gateway.followers.values()),
             credentials.note_uses(),

@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.gateway import Gateway, no_session
 from antiphon.api.http.paging import check_query, page, paging
+from antiphon.api.http.resumes import Resumes
 from antiphon.api.http.searches import choice, read_search
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.records import erasure, queries
@@ -29,8 +30,8 @@ _HEADERS = {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store"}
 
 
 class Records:
-    def __init__(self, gateway: Gateway, credentials: Credentials) -> None:
-        self._gateway, self._credentials = gateway, credentials
+    def __init__(self, gateway: Gateway, credentials: Credentials, resumes: Resumes) -> None:
+        self._gateway, self._credentials, self._resumes = gateway, credentials, resumes
         self._database, self._recordings = gateway.database, gateway.recordings
 
     async def sessions(self, request: Request) -> Response:
@@ -90,7 +91,7 @@ class Records:
         row = await self._find(caller.project_id, request)
         # Another gateway's call goes on, and nothing more of it is kept.
         if row.closed_at is None and row.gateway_id == self._gateway.roster.gateway_id:
-            await self._gateway.hang_up(row)
+            await self._resumes.hang_up(row)
             await self._gateway.catch_up()
         await asyncio.to_thread(erasure.delete_session, self._database, row.id, time.time())
         await asyncio.to_thread(erasure.empty_write_ahead_log, self._database)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NoReturn
 
 from starlette.applications import Starlette
@@ -21,6 +22,8 @@ from antiphon.api.http.events import event_routes
 from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.records import Records
+from antiphon.api.http.resumes import Resumes
+from antiphon.api.http.sequels import Sequels
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
 from antiphon.api.http.tools import tool_routes
@@ -51,7 +54,9 @@ def _for_any_origin(path: str, endpoint: Callable[[Request], Awaitable[Response]
 
 def create_app(gateway: Gateway, credentials: Credentials, signalling: Signalling) -> Starlette:
     starts, started_at = Starts(gateway, credentials, signalling), int(time.time())
-    records = Records(gateway, credentials)
+    resumes = Resumes(gateway)
+    records = Records(gateway, credentials, resumes)
+    sequels = Sequels(gateway, credentials, signalling, starts, resumes)
 
     async def live(request: Request) -> Response:
         return JSONResponse({"status": "live"})
@@ -73,7 +78,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         return JSONResponse({"object": "list", "data": models})
 
     async def hang_up(request: Request) -> Response:
-        await gateway.hang_up(await starts.own_session(request))
+        await resumes.hang_up(await starts.own_session(request))
         return Response()
 
     def unsupported(message: str) -> Callable[[HTTPConnection], Awaitable[NoReturn]]:
@@ -87,25 +92,25 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         raise HTTPException(404)
 
     sip = unsupported("SIP is not supported. Connect a telephony gateway by WebSocket.")
-    fork = unsupported("Forking a session is not supported yet.")
     routes = [
         Route("/health/live", live),
         Route("/health/ready", ready),
         Route("/v1/models", list_models),
         Route("/v1/live/client_secrets", starts.create_secret, methods=["POST"]),
         _for_any_origin("/v1/live/tickets", starts.create_ticket),
-        WebSocketRoute(SESSIONS, starts.connect),
+        WebSocketRoute(SESSIONS, partial(starts.connect, resume=sequels.resume_socket)),
         _for_any_origin(SESSIONS, starts.create_session),
         Route(SESSIONS, records.sessions),
         Route(SESSION, records.session, methods=["GET", "DELETE"]),
         _for_any_origin(f"{SESSION}/hangup", hang_up),
         _for_any_origin(f"{SESSION}/ice_restart", starts.restart_ice),
+        _for_any_origin(f"{SESSION}/resume", sequels.resume),
         WebSocketRoute(f"{SESSION}/attach", starts.attach),
         Route(f"{SESSION}/content", records.content),
         Route(f"{SESSION}/transcript", records.transcript),
         Route(f"{SESSION}/activity", records.activity),
-        Route(f"{SESSION}/fork", fork, methods=["POST"]),
-        WebSocketRoute(f"{SESSION}/fork", fork),
+        Route(f"{SESSION}/fork", sequels.fork, methods=["POST"]),
+        WebSocketRoute(f"{SESSION}/fork", sequels.fork_socket),
         *(
             Route(f"{SESSION}/{verb}", sip, methods=["POST"])
             for verb in ("accept", "reject", "refer")

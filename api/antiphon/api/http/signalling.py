@@ -16,6 +16,7 @@ import msgspec
 from sqlalchemy.exc import SQLAlchemyError
 
 from antiphon.api.accounts import client_secrets
+from antiphon.api.conversation.heritage import Heritage
 from antiphon.api.conversation.journal import Caller, new_session_id
 from antiphon.api.fleet import control
 from antiphon.api.fleet.follower import RECONNECT_S, Follower
@@ -56,10 +57,10 @@ class Signalling:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def start_with_key(
-        self, caller: Caller, config: dict[str, Any], offer: Offer
+        self, caller: Caller, config: dict[str, Any], offer: Offer, heritage: Heritage | None = None
     ) -> Answered:
         follower, peer, answer = await self._invite(offer)
-        begin = control.Begin(new_session_id(), caller, config, peer)
+        begin = control.Begin(new_session_id(), caller, config, peer, heritage=heritage)
         try:
             await self._gateway.begin(follower, begin)
         except Stale:
@@ -113,6 +114,18 @@ class Signalling:
                 begun = False
             return Answered(row.session_id, ticket.answer) if begun else None
 
+    async def rejoin(
+        self, follower: Follower, session_id: str, offer: Offer, after: int
+    ) -> Answered:
+        """A new peer connection, for a session that is being resumed."""
+        if report := await follower.report():
+            peer, answer = self._answer(follower, report, offer)
+            outcome = await follower.rejoin(control.Rejoin(session_id, peer, after))
+            if outcome and not outcome.stale:
+                outcome.raise_fault()
+                return Answered(session_id, answer)
+        raise unavailable()
+
     async def restart_ice(self, row: SessionRow, offer: Offer) -> str:
         """Media needs no word of it: any password that it can derive is good for the peer."""
         follower, found = await self._gateway.running(row)
@@ -160,9 +173,14 @@ class Signalling:
         self, offer: Offer, ticket_expires_at: int = 0
     ) -> tuple[Follower, control.Invitation, str]:
         follower, report = await self._gateway.least_busy()
+        return follower, *self._answer(follower, report, offer, ticket_expires_at)
+
+    def _answer(
+        self, follower: Follower, report: control.Report, offer: Offer, ticket_expires_at: int = 0
+    ) -> tuple[control.Invitation, str]:
         peer = control.Invitation(new_peer_id(), report.identity, offer.terms)
         addresses = self._gateway.roster.udp_addresses[follower.media_id]
-        return follower, peer, offer.answer(peer.identity, addresses, peer.id, ticket_expires_at)
+        return peer, offer.answer(peer.identity, addresses, peer.id, ticket_expires_at)
 
     async def _spend(
         self, secret: ClientSecret, follower: Follower, peer: control.Invitation | None

@@ -1,6 +1,7 @@
 """The routes by which a client gets into a session."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from starlette.requests import Request
@@ -20,6 +21,7 @@ from antiphon.api.media.webrtc.negotiation import Offer
 from antiphon.api.protocol import limits, requests
 from antiphon.api.protocol.config import SessionConfig, check_agreement
 from antiphon.api.protocol.errors import ProtocolError, ServerError
+from antiphon.api.protocol.forks import format_on_webrtc
 from antiphon.api.protocol.names import resolve_model, resolve_voice
 from antiphon.api.protocol.permissions import Via
 from antiphon.api.protocol.server_events import ErrorEvent
@@ -32,10 +34,10 @@ class Starts:
 
     async def own_session(self, request: Request) -> SessionRow:
         """The session in the path, for its project's key or for the secret that started it."""
-        holder, session_id = (
-            await self._credentials.key_or_secret(request),
-            request.path_params["id"],
-        )
+        holder = await self._credentials.key_or_secret(request)
+        return await self.session_of(holder, request.path_params["id"])
+
+    async def session_of(self, holder: Caller | ClientSecret, session_id: str) -> SessionRow:
         if isinstance(holder, ClientSecret) and holder.session_id != session_id:
             raise no_session(session_id)
         return await self._gateway.session(holder.project_id, session_id)
@@ -47,24 +49,24 @@ class Starts:
         model = resolve_model(body.session.model, self._gateway.roster.models)
         if (voices := (await self._gateway.voices()).get(model)) is not None:
             resolve_voice(body.session.audio.output.voice, voices)
-        config, lifetime_s = _for_media(body.session), body.expires_after.seconds
+        config, lifetime_s = body.session.portable(), body.expires_after.seconds
         value, row = await asyncio.to_thread(
             client_secrets.create, self._gateway.database, caller, config, lifetime_s
         )
-        shown = _dump(body.session.without_secrets())
-        return _created({"value": value, "expires_at": row.expires_at, "session": shown})
+        shown = body.session.without_secrets().model_dump(exclude_none=True)
+        return created({"value": value, "expires_at": row.expires_at, "session": shown})
 
     async def create_ticket(self, request: Request) -> Response:
         secret = await self._credentials.secret(request)
-        offer = _offer(await read_body(request, requests.Negotiate))
+        offer = offer_in(await read_body(request, requests.Negotiate))
         ticket = await self._signalling.issue_ticket(secret, offer)
         about = {"ticket": ticket.id, "expires_at": ticket.expires_at}
-        return _created(about | _transport(ticket.answer))
+        return created(about | transport_of(ticket.answer))
 
     async def create_session(self, request: Request) -> Response:
         holder = await self._credentials.key_or_secret(request)
         body = await read_body(request, requests.CreateSession)
-        offer, race = _offer(body), {}
+        offer, race = offer_in(body), {}
         if isinstance(holder, Caller):
             answered = await self._signalling.start_with_key(holder, _own_config(body), offer)
         else:
@@ -75,16 +77,18 @@ class Starts:
                 redeemed = await self._signalling.redeem(holder, body.ticket)
                 race = {"ticket_used": redeemed is not None}
             answered = redeemed or await self._signalling.start_with_secret(holder, offer)
-        return _created({"session": {"id": answered.session_id}} | _transport(answered.sdp) | race)
+        return created({"session": {"id": answered.session_id}} | transport_of(answered.sdp) | race)
 
     async def restart_ice(self, request: Request) -> Response:
         row = await self.own_session(request)
-        offer = _offer(await read_body(request, requests.Negotiate))
-        return JSONResponse(_transport(await self._signalling.restart_ice(row, offer)))
+        offer = offer_in(await read_body(request, requests.Negotiate))
+        return JSONResponse(transport_of(await self._signalling.restart_ice(row, offer)))
 
-    async def connect(self, websocket: WebSocket) -> None:
+    async def connect(
+        self, websocket: WebSocket, resume: Callable[[WebSocket], Awaitable[None]]
+    ) -> None:
         try:
-            await self._connect(websocket)
+            await (resume if "resume" in websocket.query_params else self._connect)(websocket)
         except ProtocolError as error:
             if not uses_subprotocol(websocket):
                 raise
@@ -130,7 +134,7 @@ class Starts:
         await gateway.hand_over(upgrade, given, owner)
 
 
-def _offer(body: requests.Negotiate) -> Offer:
+def offer_in(body: requests.Negotiate) -> Offer:
     return Offer(body.transport.sdp, body.transport.dcid)
 
 
@@ -141,24 +145,13 @@ def _own_config(body: requests.CreateSession) -> dict[str, Any]:
         message = "A ticket goes with the client secret that it was made for."
         raise ProtocolError("invalid_value", message, "ticket")
     if "format" in body.session.audio.model_fields_set:
-        message = "WebRTC negotiates its own audio format. Leave 'session.audio.format' out."
-        raise ProtocolError("invalid_value", message, "session.audio.format")
-    return _for_media(body.session)
+        raise format_on_webrtc()
+    return body.session.portable()
 
 
-def _dump(config: SessionConfig) -> dict[str, Any]:
-    return config.model_dump(exclude_none=True)
-
-
-def _for_media(config: SessionConfig) -> dict[str, Any]:
-    """Media waits longer for a client that asked for delegation, so the default is left out."""
-    unset = {"delegation"} - config.model_fields_set
-    return {name: value for name, value in _dump(config).items() if name not in unset}
-
-
-def _transport(answer: str) -> dict[str, Any]:
+def transport_of(answer: str) -> dict[str, Any]:
     return {"transport": {"type": "webrtc", "sdp": answer}}
 
 
-def _created(body: dict[str, Any]) -> Response:
+def created(body: dict[str, Any]) -> Response:
     return JSONResponse(body, 201, {"Cache-Control": "no-store"})

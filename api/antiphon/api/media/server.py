@@ -128,6 +128,20 @@ class MediaServer:
                 answer(control.Done())
             case control.Begin():
                 board.begin(request, answer)
+            case control.Bequeath():
+                board.bequeath(request)
+                answer(control.Done())
+            case control.Revive():
+                with suppress(RuntimeError):
+                    self._tasks.create_task(self._revive(request, answer))
+            case control.Rejoin():
+                answer(board.rejoin(request))
+            case control.Release():
+                board.release(request.session_ids)
+                answer(control.Done())
+            case control.Evict():
+                board.evict(request.epochs)
+                answer(control.Done())
             case control.Find():
                 answer(board.find(request.session_id))
             case control.AwaitTickets():
@@ -138,6 +152,11 @@ class MediaServer:
                 if (peer := board.port.peers.get(request.peer_id)) and peer.call is None:
                     peer.finish()
                 answer(control.Done())
+
+    async def _revive(
+        self, request: control.Revive, answer: Callable[[control.Answer], None]
+    ) -> None:
+        answer(await self._board.revive(request))
 
     async def _offer_tickets(self, answer: Callable[[control.Answer], None]) -> None:
         """Each answer lists all that still wait, so an api that restarts misses none."""
@@ -155,4 +174,5 @@ class MediaServer:
             connections=self._board.connections,
             late_ticks=self._clock.late_ticks,
             workers={relay.worker_id: relay.report() for relay in self._relays},
+            has_resumable=any(call.tether for call in self._board.calls.values()),
         )

@@ -7,12 +7,13 @@ Messages, ticks and the answers of the worker and api go in. What follows collec
 import math
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import Any
 
 from antiphon.api.conversation.compaction.compactor import Compactor
 from antiphon.api.conversation.handoff import Crew, Instance
+from antiphon.api.conversation.heritage import Heritage, Past, settings_of
 from antiphon.api.conversation.journal import (
     Caller,
+    Configured,
     Ended,
     Journal,
     Metered,
@@ -38,15 +39,15 @@ from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.browsers import check_browser
 from antiphon.api.protocol.config import SessionConfig, SessionResource, check_agreement
 from antiphon.api.protocol.errors import ProtocolError, ServerError
+from antiphon.api.protocol.forks import bequeathed
 from antiphon.api.protocol.names import resolve_model, resolve_voice
-from antiphon.api.protocol.parsing import QuickAudio, decode_audio, parse
+from antiphon.api.protocol.parsing import Command, QuickAudio, parse
 from antiphon.api.protocol.permissions import Via, check_command
 from antiphon.inference.link import messages as link
-from antiphon.inference.link.audio import FRAME_MS, SAMPLE_RATE_HZ
+from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import (
     CallerTurn,
     Direction,
-    Entry,
     Notice,
     Said,
     Seed,
@@ -54,13 +55,6 @@ from antiphon.inference.link.entries import (
     StopSpeech,
     Task,
 )
-
-# A session's record holds none of its texts.
-_UNSTORED: dict[str, Any] = {
-    "instructions": True,
-    "input": True,
-    "delegation": {"responses": {"instructions"}},
-}
 
 
 class State(Enum):
@@ -78,9 +72,9 @@ class Session:
 
     # Known from the start request on.
     model: str
-    _delegator: Delegator
+    delegator: Delegator
     _compactor: Compactor
-    _scribe: Scribe
+    scribe: Scribe
 
     def __init__(
         self,
@@ -90,13 +84,15 @@ class Session:
         now_s: float,
         unix_offset_s: float,
         longest_s: int = limits.MAX_SESSION_S,
+        journal: Journal | None = None,
     ) -> None:
         self.id, self.caller = session_id, caller
         self.transport: Transport = "websocket"
         self.state = State.WAITING
         self.connected = self.by_secret = False
         self.refusal: ProtocolError | None = None
-        self.journal = Journal(session_id)
+        self.heritage: Heritage | None = None
+        self.journal = journal or Journal(session_id)
         self.stream: Stream | None = None
         self.to_client: list[ClientOutput] = []
         self.memory, self.vigil = Memory(), Vigil()
@@ -104,9 +100,9 @@ class Session:
         self.to_api: list[jobs.Order | jobs.Drop] = []
         # While a running response is let finish: the deadline, and the `session.close`.
         self._closing: tuple[float, str | None] | None = None
-        self._models, self._unix_offset_s = models, unix_offset_s
+        self._models, self.unix_offset_s = models, unix_offset_s
         self._longest_s, self._curfew = longest_s, Curfew()
-        self._deadline_s = now_s + limits.START_TIMEOUT_S
+        self._deadline_s, self.ends_s = now_s + limits.START_TIMEOUT_S, math.inf
         self._appends, self._voice_change = Appends(self.journal), VoiceChange(self.crew)
         self._standby: Standby | None = None
         self._begun_by_api = self._has_format = self._told_of_full_disk = False
@@ -116,7 +112,7 @@ class Session:
 
     @property
     def config(self) -> SessionConfig:
-        return self._delegator.desk.config
+        return self.delegator.desk.config
 
     @property
     def usage_s(self) -> int:
@@ -149,7 +145,7 @@ class Session:
         """Raises `ProtocolError`, which the shell reports to whoever should hear of it."""
         if self.state is State.CLOSED:
             return
-        event = parse(message)
+        event = parse(message, forking=self.heritage is not None)
         try:
             check_command(event.type, via, self.config.client if self.stream else None)
             if self.stream and via in (Via.CHANNEL, Via.FRONTEND_SOCKET):
@@ -160,10 +156,10 @@ class Session:
 
     def take_news(self, number: int, news: jobs.News) -> None:
         if not isinstance(news, Spent):
-            self._delegator.desk.take_news(number, news)
+            self.delegator.desk.take_news(number, news)
         elif self.state is State.RUNNING:
             self.journal.add(news)
-        self._advance()
+        self.advance()
 
     def report(self, error: ProtocolError) -> None:
         if self.state is not State.CLOSED:
@@ -212,30 +208,27 @@ class Session:
             self._acknowledge("session.resumed", None)
         if self.state is not State.OPENING:
             return
-        config, unix_s = self.config, now_s + self._unix_offset_s
-        self.state, self.refusal = State.RUNNING, None
-        tape = Tape(self.id, self._recording_failed) if config.store else None
-        outlets = self.to_client.append, self._delegator.hear_word
-        self.stream = Stream(config, self.journal, self._scribe, tape, *outlets)
-        self._ends_s = now_s + self._longest_s
-        self._expires_at = int(unix_s) + self._longest_s
-        if config.wake_policy:
-            self._standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
+        unix_s, history = now_s + self.unix_offset_s, self._history()
+        self._run(now_s + self._longest_s, 0)
         self._has_format = not self._begun_by_api
-        settings = self._resource().model_dump(exclude_none=True, exclude=_UNSTORED)
+        settings = self._resource().for_record()
         self.journal.add(Started(self.caller, self._setup, settings, unix_s, self.transport))
-        for entry in self._first_entries():
+        self._bequeath()
+        for entry in *history, self.delegator.toolbox.policy:
             self.journal.add(entry)
-        self._delegator.seed(self._seeds())
-        self._advance()
+        self.delegator.seed(history)
+        self.advance()
         if not self._begun_by_api:
             self.connect(None)
 
-    def connect(self, line: Line | None) -> None:
+    def plug(self, line: Line | None) -> None:
         """The client is there: on WebRTC, which gives the `line`, or else on a WebSocket."""
         assert self.stream
-        self.connected, self._deadline_s = True, self._ends_s
-        self.stream.line, self._has_format = line, line is None
+        self.connected, self._deadline_s, self._has_format = True, self.ends_s, line is None
+        self.stream.plug(line)
+
+    def connect(self, line: Line | None) -> None:
+        self.plug(line)
         self.to_client.append(
             events.SessionSnapshot(
                 type="session.started",
@@ -257,17 +250,17 @@ class Session:
         elif self.connected and (left_s := self._deadline_s - now_s) <= limits.WARNING_S:
             message = f"The session reaches its longest time in {left_s:.0f} s."
             self.curtail(("session_expiring", message), None, now_s)
-        if self._closing and (now_s >= self._closing[0] or not self._delegator.streaming):
+        if self._closing and (now_s >= self._closing[0] or not self.delegator.streaming):
             self.close("close_requested", now_s, event_id=self._closing[1])
         if self.state is not State.RUNNING or not self.connected or (stream := self.stream) is None:
             return None
         was_playing, was_awake = stream.playing_clip, self._awake
         pcm = stream.tick(now_s, was_awake)
-        desk = self._delegator.desk
+        desk = self.delegator.desk
         desk.now_s, desk.now_ms = now_s, stream.frames * FRAME_MS
-        self._delegator.hear_audio(pcm)
+        self.delegator.hear_audio(pcm)
         self._compactor.advance()
-        self._advance()
+        self.advance()
         if was_playing and not stream.playing_clip:
             self.crew.hush(False)
             self._acknowledge("session.output_audio.fixture.played", self._clip_event_id)
@@ -301,9 +294,9 @@ class Session:
             elif isinstance(note, Task | Said | CallerTurn):
                 if isinstance(note, Said) or (isinstance(note, Task) and note.stage == "final"):
                     self.journal.add(note)
-                self._delegator.take_note(note)
+                self.delegator.take_note(note)
         if frame.notes:
-            self._advance()
+            self.advance()
 
     def curtail(
         self, warning: tuple[str, str] | None, error: ProtocolError | None, now_s: float
@@ -329,10 +322,11 @@ class Session:
         if self.state is State.OPENING:
             self.refusal = error
         if self.state is State.RUNNING:
-            self._delegator.close(broken=bool(error and error.code == "internal_error"))
+            self.delegator.close(broken=bool(error and error.code == "internal_error"))
             if self.stream:
                 self.stream.close()
-            self.journal.add(Ended(reason, self.usage_s, now_s + self._unix_offset_s))
+            self._bequeath()
+            self.journal.add(Ended(reason, self.usage_s, now_s + self.unix_offset_s))
             usage = events.Usage(seconds=self.usage_s)
             self.to_client.append(
                 events.SessionClosed(
@@ -342,21 +336,29 @@ class Session:
         self.state = State.CLOSED
 
     def _resource(self) -> SessionResource:
-        # The official type has no place for these two.
-        fields = dict(self.config.without_secrets()) | {"wake_policy": None, "idle_timeout_s": None}
-        if not self._has_format:
-            fields["audio"] = self.config.audio.model_copy(update={"format": None})
-        return SessionResource.model_construct(id=self.id, expires_at=self._expires_at, **fields)
+        return SessionResource.of(self.config, self.id, self._expires_at, self._has_format)
+
+    def _run(self, ends_s: float, first_frame: int) -> Stream:
+        config, self.state, self.refusal = self.config, State.RUNNING, None
+        tape = Tape(self.id, self._recording_failed, first_frame) if config.store else None
+        outlets = self.to_client.append, self.delegator.hear_word
+        self.stream = Stream(config, self.journal, self.scribe, tape, *outlets, first_frame)
+        self.ends_s, self._expires_at = ends_s, int(ends_s + self.unix_offset_s)
+        if config.wake_policy:
+            self._standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
+        return self.stream
+
+    def _bequeath(self) -> None:
+        if self.config.store:
+            self.journal.add(Configured(bequeathed(self.config)))
 
     def _recording_failed(self) -> None:
         message = "The recording could not be stored. The session goes on without it."
         self.report(ServerError("session_storage_failed", message))
 
-    def _seeds(self) -> list[Seed]:
-        return [Seed(item.role, item.content[0].text) for item in self.config.input or ()]
-
-    def _first_entries(self) -> list[Entry]:
-        return [*self._seeds(), self._delegator.toolbox.policy]
+    def _history(self) -> list[Past]:
+        given: list[Past] = [Seed(one.role, one.content[0].text) for one in self.config.input or ()]
+        return self.heritage.history if self.heritage else given
 
     def _watch_crew(self, now_s: float) -> None:
         self.crew.advance(now_s)
@@ -367,7 +369,7 @@ class Session:
             self.close("connection_lost", now_s, error)
 
     def _changed_lead(self, lead: Instance) -> None:
-        self._delegator.change_voice()
+        self.delegator.change_voice()
         self.to_client += self._voice_change.take_done()
 
     def _direct(self, direction: Direction) -> None:
@@ -375,14 +377,14 @@ class Session:
             self.journal.add(direction)
         self.crew.direct(direction)
 
-    def _advance(self) -> None:
+    def advance(self) -> None:
         if self.state is State.RUNNING:
-            self._delegator.advance()
-            if self._standby and self._delegator.busy:
+            self.delegator.advance()
+            if self._standby and self.delegator.busy:
                 self._standby.stay_ready()
 
     def _expire(self, now_s: float) -> None:
-        if self.connected:
+        if now_s >= self.ends_s:
             message = f"The session reached its limit of {self._longest_s} seconds."
             self.close("expired", now_s, ProtocolError("session_expired", message))
         elif self._begun_by_api:
@@ -392,13 +394,13 @@ class Session:
             message = f"No session started within {limits.START_TIMEOUT_S} seconds of connecting."
             self.close("expired", now_s, ProtocolError("start_timeout", message))
 
-    def _obey(self, event: commands.AnyClientEvent | QuickAudio, now_s: float) -> None:
-        if isinstance(event, commands.SessionStart):
+    def _obey(self, event: Command, now_s: float) -> None:
+        if isinstance(event, commands.SessionStart | commands.ForkStart):
             if self._begun_by_api:
                 # The official SDKs send it even with a client secret.
                 check_agreement(event.session, self.config)
             else:
-                self._start(event.session, now_s)
+                self._start(settings_of(event, self.heritage), now_s)
                 self._start_event_id = event.event_id
             return
         if (stream := self.stream) is None:
@@ -410,24 +412,27 @@ class Session:
             case _ if self._closing:
                 raise ProtocolError("session_closed", "The session is closing.")
             case QuickAudio() | commands.AudioEvent():
-                self._play_fixture(stream, event.audio, event.event_id)
+                stream.play_clip(event.audio)
+                self._clip_event_id = event.event_id
+                self.crew.hush(True)
+                self._acknowledge("session.output_audio.fixture.playing", event.event_id)
             case commands.Mute():
                 stream.muted = event.type == "session.input_audio.mute"
                 self._acknowledge(f"{event.type}d", event.event_id)
             case commands.ContextAppend():
-                _refuse_during_fixture(stream, event.type)
-                context = self._delegator.context_for(event)
+                stream.refuse_during_clip(event.type)
+                context = self.delegator.context_for(event)
                 number = self._appends.add(event, context, stream.frames * FRAME_MS)
                 self.crew.append(number, context)
-                self._delegator.appended(context, event.delegation_id)
+                self.delegator.appended(context, event.delegation_id)
                 if self._standby and context.kind == "commentary":
                     self._standby.expect_reply()
             case commands.ChangeVoice():
-                self._delegator.desk.config = self._voice_change.begin(event, self.config)
+                self.delegator.desk.config = self._voice_change.begin(event, self.config)
                 if not self.needs_worker:
                     self.to_client += self._voice_change.take_done()
             case commands.SessionUpdate():
-                self._delegator.update(self.config.updated(event.session))
+                self.delegator.update(self.config.updated(event.session))
                 self.to_client.append(
                     events.SessionSnapshot(
                         type="session.updated",
@@ -435,50 +440,34 @@ class Session:
                         client_event_id=event.event_id,
                     )
                 )
-            case commands.SessionClose() if self._delegator.streaming:
+            case commands.SessionClose() if self.delegator.streaming:
                 self._closing = now_s + limits.DRAIN_TIMEOUT_S, event.event_id
-                self._delegator.desk.closing = True
+                self.delegator.desk.closing = True
             case commands.SessionClose():
                 self.close("close_requested", now_s, event_id=event.event_id)
             case commands.DelegationCommand():
                 if isinstance(event, commands.SaySpeech):
-                    _refuse_during_fixture(stream, event.type)
-                self._delegator.obey(event)
+                    stream.refuse_during_clip(event.type)
+                self.delegator.obey(event)
                 if isinstance(event, commands.ResponseItemCreate):
-                    self._scribe.answered(event.item)
-                self._advance()
+                    self.scribe.answered(event.item)
+                self.advance()
 
     def _start(self, config: SessionConfig, now_s: float) -> None:
         if self.state is not State.WAITING:
             raise ProtocolError("session_already_started", "session.start may be sent only once.")
         self.model = resolve_model(config.model, self._models)
         tell, opted_in = self.to_client.append, config.antiphon and config.antiphon.events
-        self._scribe = Scribe(self.journal, tell if opted_in else None)
-        outlets = Outlets(tell, self._direct, self.to_api.append, self._scribe.witness)
+        self.scribe = Scribe(self.journal, tell if opted_in else None)
+        outlets = Outlets(tell, self._direct, self.to_api.append, self.scribe.witness)
         project_id = self.caller.project_id
-        desk = Desk(self.id, project_id, config, outlets, self._unix_offset_s, now_s)
-        self._delegator = Delegator(desk)
+        desk = Desk(self.id, project_id, config, outlets, self.unix_offset_s, now_s)
+        self.delegator = Delegator(desk)
         self._compactor = Compactor(self.memory, self.crew, self.journal, desk)
-        for entry in self._first_entries():
+        for entry in *self._history(), self.delegator.toolbox.policy:
             self.memory.add(entry)
         self.state = State.OPENING
-
-    def _play_fixture(self, stream: Stream, encoded: str, event_id: str | None) -> None:
-        _refuse_during_fixture(stream, "session.output_audio.fixture.play")
-        pcm = decode_audio(encoded, sample_bytes=2)
-        if not 0 < len(pcm) <= 2 * SAMPLE_RATE_HZ * limits.MAX_FIXTURE_S:
-            message = f"A fixture must hold some audio, and at most {limits.MAX_FIXTURE_S} seconds."
-            raise ProtocolError("invalid_audio", message, "audio")
-        stream.play_clip(pcm)
-        self._clip_event_id = event_id
-        self.crew.hush(True)
-        self._acknowledge("session.output_audio.fixture.playing", event_id)
 
     def _acknowledge(self, kind: str, event_id: str | None) -> None:
         fields = {"type": kind, "client_event_id": event_id}
         self.to_client.append(events.Acknowledgement.model_validate(fields))
-
-
-def _refuse_during_fixture(stream: Stream, kind: str) -> None:
-    if stream.playing_clip:
-        raise ProtocolError("fixture_active", f"'{kind}' is not allowed while a fixture plays.")

@@ -17,7 +17,7 @@ from antiphon.api.media.levels import Gain
 from antiphon.api.media.pacer import Frame, Pacer
 from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.errors import ProtocolError
-from antiphon.api.protocol.limits import MAX_BACKLOG_S
+from antiphon.api.protocol.limits import MAX_BACKLOG_S, MAX_FIXTURE_S
 from antiphon.api.protocol.parsing import decode_audio
 from antiphon.api.protocol.server_events import (
     ReplyTimed,
@@ -26,7 +26,7 @@ from antiphon.api.protocol.server_events import (
     reflect_input,
     reflect_output,
 )
-from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS, SILENCE
+from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS, SAMPLE_RATE_HZ, SILENCE
 from antiphon.inference.link.entries import Word
 from antiphon.inference.link.messages import OutputFrame, ReplyTiming
 
@@ -56,8 +56,9 @@ class Stream:
         tape: Tape | None,
         emit: Callable[[ClientOutput], None],
         on_word: Callable[[Word, TranscriptDelta], None],
+        first_frame: int = 0,
     ) -> None:
-        self.frames = 0
+        self.frames = first_frame
         self.muted = False
         self.line: Line | None = None
         # Takes copies of the audio, as events, while a sideband listens.
@@ -65,6 +66,7 @@ class Stream:
         self._input, self._decoder = InputBuffer(), Decoder(config.audio.format)
         self._overflow_reported_s = self._deaf_s = -math.inf
         self.pacer = Pacer()
+        self.pacer.next_slot = first_frame
         self._journal, self._emit, self._on_word = journal, emit, on_word
         self._scribe, self.tape = scribe, tape
         self._gain = Gain(config.audio.output.gain_db)
@@ -96,7 +98,22 @@ class Stream:
             )
             raise ProtocolError("input_audio_overflow", message, "audio")
 
-    def play_clip(self, pcm: bytes) -> None:
+    def plug(self, line: Line | None) -> None:
+        """A connection takes over. A WebSocket's has no `line`, and goes on from what waits."""
+        self.line = line
+        if line:
+            self._input.discard()
+
+    def refuse_during_clip(self, kind: str) -> None:
+        if self._clip:
+            raise ProtocolError("fixture_active", f"'{kind}' is not allowed while a fixture plays.")
+
+    def play_clip(self, encoded: str) -> None:
+        self.refuse_during_clip("session.output_audio.fixture.play")
+        pcm = decode_audio(encoded, sample_bytes=2)
+        if not 0 < len(pcm) <= 2 * SAMPLE_RATE_HZ * MAX_FIXTURE_S:
+            message = f"A fixture must hold some audio, and at most {MAX_FIXTURE_S} seconds."
+            raise ProtocolError("invalid_audio", message, "audio")
         starts = range(0, len(pcm), FRAME_BYTES)
         self._clip.extend(pcm[at : at + FRAME_BYTES].ljust(FRAME_BYTES, b"\0") for at in starts)
         self._engine_from = self.frames

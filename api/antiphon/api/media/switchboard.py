@@ -3,22 +3,34 @@
 import asyncio
 import socket
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
+from antiphon.api.conversation.heritage import Heritage
 from antiphon.api.conversation.journal import Caller
 from antiphon.api.conversation.outbox import MAX_JOURNALS, Outbox
 from antiphon.api.fleet import control
 from antiphon.api.media.call import Call
 from antiphon.api.media.dispatch import Dispatch
 from antiphon.api.media.relay import Relay
+from antiphon.api.media.resume.revival import rebuild
 from antiphon.api.media.session import Session, State
 from antiphon.api.media.webrtc.peer import Peer
 from antiphon.api.media.webrtc.port import Port
 from antiphon.api.media.websocket import WebSocket
 from antiphon.api.protocol.config import SessionConfig
-from antiphon.api.protocol.errors import ProtocolError, ServerError, too_many_connections
-from antiphon.api.protocol.limits import MAX_CONNECTIONS, MAX_SIDEBANDS, MAX_STANDBY_SESSIONS
+from antiphon.api.protocol.errors import (
+    ProtocolError,
+    ServerError,
+    connection_replaced,
+    too_many_connections,
+)
+from antiphon.api.protocol.limits import (
+    CONNECT_TIMEOUT_S,
+    MAX_CONNECTIONS,
+    MAX_SIDEBANDS,
+    MAX_STANDBY_SESSIONS,
+)
 from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.messages import InputFrame
 
@@ -37,6 +49,8 @@ class Switchboard:
         self.port = Port(udp, lambda: self.accepting, on_ticket)
         self._models, self._relays = models, relays
         self._sockets: set[WebSocket] = set()
+        # For forks whose sockets are on their way, each with the time at which it is given up.
+        self._heritages: dict[str, tuple[Heritage, float]] = {}
         self._stopping = False
 
     @property
@@ -67,8 +81,7 @@ class Switchboard:
     def end_calls(self) -> None:
         self._stopping = True
         for call in list(self.calls.values()):
-            error = ServerError("server_shutting_down", "The server is shutting down.")
-            call.close("connection_lost", error)
+            call.release(ServerError("server_shutting_down", "The server is shutting down."))
         for peer in self.port.peers.values():
             if peer.call is None:
                 peer.finish()
@@ -83,7 +96,7 @@ class Switchboard:
             answer(control.Outcome.of(too_many_connections()))
             return
         call = self._new_call(request.session_id, request.caller, request.longest_s)
-        call.session.by_secret = request.by_secret
+        call.session.by_secret, call.session.heritage = request.by_secret, request.heritage
         if peer:
             call.session.transport = "webrtc"
             self.port.join(peer.id, call, peer.terms)
@@ -96,11 +109,52 @@ class Switchboard:
 
         call.begin(SessionConfig.model_validate(request.config), on_begun)
 
+    def bequeath(self, request: control.Bequeath) -> None:
+        now_s = time.monotonic()
+        self._heritages = {name: one for name, one in self._heritages.items() if one[1] > now_s}
+        self._heritages[request.session_id] = request.heritage, now_s + CONNECT_TIMEOUT_S
+
+    async def revive(self, request: control.Revive) -> control.Outcome:
+        try:
+            # A long call's history would hold up the tick, and nothing else knows this session yet.
+            session, tether = await asyncio.to_thread(
+                rebuild, request, self._models, time.monotonic(), time.time()
+            )
+        except ProtocolError as error:
+            return control.Outcome.of(error)
+        if not self.accepting:
+            return control.Outcome.of(too_many_connections())
+        self.evict({session.id: request.epoch - 1})
+        if (newer := self.calls.get(session.id)) and newer.session.journal.epoch > request.epoch:
+            return control.Outcome(None, stale=True)
+        self._add(session).take_up(tether)
+        return control.Outcome(None)
+
+    def rejoin(self, request: control.Rejoin) -> control.Outcome:
+        call, peer = self.calls.get(request.session_id), request.peer
+        if not (call and call.tether and call.session.state is State.RUNNING):
+            return control.Outcome(None, stale=True)
+        if not self.accepting:
+            return control.Outcome.of(too_many_connections())
+        self.port.join(peer.id, call, peer.terms, request.after)
+        return control.Outcome(None)
+
+    def release(self, session_ids: Sequence[str]) -> None:
+        for call in filter(None, map(self.calls.get, session_ids)):
+            call.release(connection_replaced())
+
+    def evict(self, epochs: Mapping[str, int]) -> None:
+        for session_id, epoch in epochs.items():
+            if (call := self.calls.get(session_id)) and call.session.journal.epoch <= epoch:
+                call.abandon(connection_replaced())
+            self.outbox.discard(session_id, epoch)
+
     def find(self, session_id: str) -> control.Found:
         call = self.calls.get(session_id)
         if call is None or call.session.state is not State.RUNNING:
             return control.Found(running=False)
-        found = partial(control.Found, True, call.session.connected, len(call.sidebands))
+        epoch = call.session.journal.epoch
+        found = partial(control.Found, True, call.has_connected, len(call.sidebands), epoch=epoch)
         if isinstance(peer := call.client, Peer):
             return found(peer.id, peer.terms)
         return found()
@@ -122,25 +176,28 @@ class Switchboard:
                     sideband.leave("expired", error)
 
     async def adopt(self, client: socket.socket, given: control.Handover) -> None:
-        if given.via is Via.SOCKET:
+        if is_new := given.via is Via.SOCKET and given.after is None:
             # Before any `await`, since api takes a call that is not counted to have ended.
             call = self._new_call(given.session_id, given.caller, given.longest_s)
+            call.session.heritage, _ = self._heritages.pop(given.session_id, (None, 0))
         elif found := self.calls.get(given.session_id):
             call = found
         else:
             return
-        join = partial(self._join, call, given.via)
+        join = partial(self._join, call, given)
         try:
             await asyncio.get_running_loop().connect_accepted_socket(
                 lambda: WebSocket(given, call, join, self._sockets), client.dup()
             )
         except OSError:
-            if given.via is Via.SOCKET:
+            if is_new:
                 call.close("connection_lost")
 
-    def _join(self, call: Call, via: Via, client: WebSocket) -> bool:
+    def _join(self, call: Call, given: control.Handover, client: WebSocket) -> bool:
         """api has checked all this, but the call may have moved on since."""
-        session = call.session
+        session, via = call.session, given.via
+        if given.after is not None:
+            return call.rejoin(client, None, given.after)
         if via is Via.SOCKET:
             call.client = client
             return session.state is not State.CLOSED
@@ -150,7 +207,7 @@ class Switchboard:
             if len(call.sidebands) >= MAX_SIDEBANDS:
                 return False
             call.attach(client)
-        elif session.connected:
+        elif call.has_connected:
             return False
         else:
             blocked, call.client = call.client, client
@@ -162,8 +219,11 @@ class Switchboard:
     def _new_call(self, session_id: str, caller: Caller, longest_s: int) -> Call:
         now_s = time.monotonic()
         session = Session(session_id, caller, self._models, now_s, time.time() - now_s, longest_s)
+        return self._add(session)
+
+    def _add(self, session: Session) -> Call:
         call = Call(session, self._relays, self.outbox, self.dispatch, self._has_standby_room)
-        self.calls[session_id] = call
+        self.calls[session.id] = call
         return call
 
     def _has_standby_room(self) -> bool:

@@ -21,12 +21,13 @@ from antiphon.api.protocol import limits
 from antiphon.api.protocol.errors import ProtocolError, ServerError, binary_message, slow_client
 from antiphon.api.protocol.parsing import too_large
 from antiphon.api.protocol.permissions import Via
-from antiphon.api.protocol.server_events import CloseReason, encode_audio_delta
+from antiphon.api.protocol.server_events import CloseReason, ErrorEvent, encode_audio_delta
 
 # Small, so that even a run of empty frames is parsed within the budget.
 SLICE_BYTES = 2_048
 # Left to itself, the kernel would hide a minute of unread audio.
 SEND_BUFFER_BYTES = 64 << 10
+_GOODBYES = b"", CloseCode.NORMAL_CLOSURE.to_bytes(2)
 
 
 class _Framing(Protocol):
@@ -117,6 +118,14 @@ class WebSocket(asyncio.Protocol):
             self._close()
         self._write()
 
+    def dismiss(self, error: ProtocolError | None) -> None:
+        if error:
+            self.deliver([ErrorEvent(error=error.body())])
+        # The official SDKs reconnect after this code, which one that was replaced must not.
+        if not (error and error.code == "connection_replaced"):
+            self._close_code = CloseCode.SERVICE_RESTART
+        self._close()
+
     def reflect(self, message: bytes) -> None:
         if self._framing.state is SocketState.OPEN:
             self._framing.send_text(message)
@@ -149,7 +158,9 @@ class WebSocket(asyncio.Protocol):
         if self._abort_at_s is not None:
             return
         if frame.opcode is Opcode.CLOSE:
-            self.leave("remote_hangup")
+            # A proxy that goes away or a ping that times out has another code.
+            meant = self._call.tether is None or frame.data[:2] in _GOODBYES
+            self.leave("remote_hangup" if meant else "connection_lost")
         elif frame.opcode not in (Opcode.PING, Opcode.PONG):
             if frame.opcode is not Opcode.CONT:
                 self._binary = frame.opcode is Opcode.BINARY
@@ -164,9 +175,9 @@ class WebSocket(asyncio.Protocol):
                     self._call.receive(message, self._via, self._sideband)
 
     def leave(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
-        """The call ends with its own socket, and outlives a sideband."""
+        """The call ends with its own socket unless it can be resumed, and outlives a sideband."""
         if self._call.client is self:
-            self._call.close(reason, error)
+            self._call.lose(reason, error)
         elif self in self._call.sidebands:
             self._call.detach(self)
             if error:
@@ -192,7 +203,10 @@ class WebSocket(asyncio.Protocol):
 
     def _on_too_big(self) -> None:
         self._close_code = CloseCode.MESSAGE_TOO_BIG
-        self.leave("connection_lost", too_large())
+        if self._call.client is self:
+            self._call.close("connection_lost", too_large())
+        else:
+            self.leave("connection_lost", too_large())
 
     def _drop_slow_client(self) -> None:
         if self._abort_at_s is None:

@@ -1,6 +1,6 @@
 """A session's configuration: as the client gives it, and as the server resolves it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, field_validator, model_validator
@@ -84,6 +84,9 @@ class Extensions(Strict):
     tools: _ToolNames | None = None
     # The client's own functions that change nothing.
     read_only: _ToolNames | None = None
+    # Whether a client that loses its connection may come back, and for how long.
+    resume: bool | None = None
+    resume_grace_s: int | None = Field(default=None, ge=1, le=limits.MAX_RESUME_GRACE_S)
 
     @field_validator("timezone")
     @classmethod
@@ -93,6 +96,12 @@ class Extensions(Strict):
         except KeyError, OSError, ValueError:
             refuse("invalid_value", "must be an IANA time zone, such as Europe/Paris")
         return name
+
+    @model_validator(mode="after")
+    def _check_resume(self) -> Self:
+        if self.resume_grace_s is not None and not self.resume:
+            refuse("invalid_value", "needs 'resume' to be true", "resume_grace_s")
+        return self
 
 
 class WakePolicy(Strict):
@@ -136,6 +145,10 @@ class SessionConfig(Strict):
             return self
         return self.model_copy(update={"delegation": self.delegation.without_secrets()})
 
+    def portable(self) -> dict[str, Any]:
+        """A client that asked for delegation is given longer, so the default is left out."""
+        return self.model_dump(exclude_none=True, exclude={"delegation"} - self.model_fields_set)
+
     def updated(self, update: SessionUpdateConfig) -> Self:
         if update.delegation and update.delegation.type != self.delegation.type:
             param = "session.delegation.type"
@@ -148,6 +161,20 @@ class SessionResource(SessionConfig):
     id: str
     expires_at: int
     status: Literal["active"] = "active"
+
+    @classmethod
+    def of(cls, config: SessionConfig, session_id: str, expires_at: int, has_format: bool) -> Self:
+        # The official type has no place for these two.
+        fields = dict(config.without_secrets()) | {"wake_policy": None, "idle_timeout_s": None}
+        if not has_format:
+            fields["audio"] = config.audio.model_copy(update={"format": None})
+        return cls.model_construct(id=session_id, expires_at=expires_at, **fields)
+
+    def for_record(self) -> dict[str, Any]:
+        """A session's record holds none of its texts."""
+        texts: Any = {"instructions": True, "input": True}
+        texts["delegation"] = {"responses": {"instructions"}}
+        return self.model_dump(exclude_none=True, exclude=texts)
 
 
 class SessionUpdateConfig(Strict):

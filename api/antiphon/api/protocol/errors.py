@@ -8,6 +8,7 @@ type RequestCode = Literal[
     "account_deactivated",
     "billing_conflict",
     "billing_hard_limit_reached",
+    "connection_replaced",
     "context_injection_incomplete",
     "context_limit_exceeded",
     "delegation_timeout",
@@ -24,6 +25,7 @@ type RequestCode = Literal[
     "invalid_audio",
     "invalid_json",
     "invalid_offer",
+    "invalid_resume_token",
     "invalid_value",
     "key_retired",
     "message_too_large",
@@ -40,7 +42,9 @@ type RequestCode = Literal[
     "session_already_started",
     "session_closed",
     "session_expired",
+    "session_not_resumable",
     "session_not_started",
+    "session_not_stored",
     "slow_client",
     "start_timeout",
     "too_many_delegations",
@@ -136,6 +140,10 @@ def binary_message() -> ProtocolError:
 
 def slow_client() -> ProtocolError:
     return ProtocolError("slow_client", "The client stopped reading the server's events.")
+
+
+def connection_replaced() -> ProtocolError:
+    return ProtocolError("connection_replaced", "The session was resumed on another connection.")
 
 
 def session_failed() -> ServerError:

@@ -70,6 +70,14 @@ USAGE_INTERVAL_S = 5
 WARNING_S = 30
 GRACE_S = 2
 
+DEFAULT_RESUME_GRACE_S = 30
+MAX_RESUME_GRACE_S = 300
+# Of the events that are kept for a client that resumes. Beyond either, the oldest go.
+MAX_KEPT_EVENTS = 2_048
+MAX_KEPT_EVENT_BYTES = 1 << 20
+# The greatest whole number that JavaScript holds exactly, with room to count on.
+MAX_SEQUENCE_NUMBER = 1 << 52
+
 DEFAULT_SECRET_S = 600
 MAX_SECRET_S = 7_200
 MAX_TICKET_S = 300

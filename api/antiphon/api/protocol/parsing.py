@@ -9,7 +9,13 @@ from pydantic_core import ErrorDetails
 
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.base import REFUSAL, count_brackets, literals
-from antiphon.api.protocol.client_events import UNSUPPORTED, AnyClientEvent, AudioEventType
+from antiphon.api.protocol.client_events import (
+    UNSUPPORTED,
+    AnyClientEvent,
+    AudioEventType,
+    ForkStart,
+    SessionStart,
+)
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 
 
@@ -21,6 +27,8 @@ class QuickAudio(msgspec.Struct, forbid_unknown_fields=True):
     event_id: Annotated[str, msgspec.Meta(max_length=limits.MAX_NAME_CHARS)] | None = None
 
 
+type Command = AnyClientEvent | ForkStart | QuickAudio
+
 _MODELS: dict[str, type[AnyClientEvent]] = {
     name: model
     for model in literals(AnyClientEvent)
@@ -30,7 +38,7 @@ _QUICK_AUDIO = msgspec.json.Decoder(QuickAudio)
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def parse(message: bytes) -> AnyClientEvent | QuickAudio:
+def parse(message: bytes, forking: bool = False) -> Command:
     if len(message) <= limits.MAX_MESSAGE_BYTES:
         try:
             return _QUICK_AUDIO.decode(message)
@@ -40,7 +48,9 @@ def parse(message: bytes) -> AnyClientEvent | QuickAudio:
         raise too_large()
     data = _read_object(message)
     try:
-        return _validate(_model_for(data), data)
+        if (model := _model_for(data)) is SessionStart and forking:
+            return _validate(ForkStart, data)
+        return _validate(model, data)
     except ProtocolError as error:
         if isinstance(event_id := data.get("event_id"), str):
             error.about(event_id[: limits.MAX_NAME_CHARS])

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.base import Name, Strict, refuse
 from antiphon.api.protocol.config import SessionConfig
+from antiphon.api.protocol.forks import ForkConfig
 
 
 class Transport(Strict):
@@ -36,6 +37,17 @@ class CreateSession(Negotiate):
 
     session: SessionConfig | None = None
     ticket: Name | None = None
+
+
+class Fork(Negotiate):
+    session: ForkConfig = ForkConfig()
+
+
+class Resume(Negotiate):
+    """`after` is the `sequence_number` of the last event that the client got."""
+
+    token: Name
+    after: int = Field(ge=0, le=limits.MAX_SEQUENCE_NUMBER)
 
 
 class ExpiresAfter(Strict):

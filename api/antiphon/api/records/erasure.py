@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 from antiphon.api.records.keeping import forget_secret
 from antiphon.api.store.database import Database
 from antiphon.api.store.record_tables import ActivityRow, JournalRow, MessageRow, MetadataRow
+from antiphon.api.store.resume_tables import PartRow
 from antiphon.api.store.sessions import bare
 from antiphon.api.store.tables import Project, SessionRow, ToolCallRow
 
@@ -57,7 +58,7 @@ def empty_write_ahead_log(database: Database) -> None:
 
 
 def _erase(db: Session, rows: Sequence[SessionRow], now_s: float) -> None:
-    for table in MessageRow, ActivityRow, JournalRow, MetadataRow, ToolCallRow:
+    for table in MessageRow, ActivityRow, JournalRow, MetadataRow, PartRow, ToolCallRow:
         db.execute(delete(table).where(table.session_id.in_([row.id for row in rows])))
     for row in rows:
         forget_secret(db, row)

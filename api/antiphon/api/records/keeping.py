@@ -17,7 +17,14 @@ from antiphon.api.store.tables import ClientSecret, Project, SessionRow
 from antiphon.inference.link.entries import Replay
 
 _TEXT_FIELDS = ("text", "arguments", "output")
-_NOT_FOR_FORKS = Replay | journal.Metered | journal.Message | journal.Activity | journal.Latency
+_NOT_FOR_FORKS = (
+    Replay
+    | journal.Checkpoint
+    | journal.Metered
+    | journal.Message
+    | journal.Activity
+    | journal.Latency
+)
 
 
 def keep_records(db: Session, row: SessionRow, entries: Sequence[JournalEntry]) -> None:

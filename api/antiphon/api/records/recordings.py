@@ -89,13 +89,17 @@ class Recordings:
             yield await self._piece(session_id, at, min(end, at + PIECE_BYTES))
 
     def remove_strays(self, older_than_unix_s: float) -> None:
-        """Of sessions whose media process died before their rows were stored."""
+        """Of sessions whose media process died before their rows were stored, or that left."""
         for path in self._spool.folder.glob("*.wav"):
             with suppress(FileNotFoundError), self._database() as db:
-                if path.stat().st_mtime < older_than_unix_s:
-                    row = db.get(SessionRow, path.stem)
-                    if row is None or row.recording != "pending":
-                        path.unlink()
+                row = db.get(SessionRow, path.stem)
+                if row and row.gateway_id != self._gateway_id:
+                    is_stray = row.closed_at is not None or row.deleted_at is not None
+                else:
+                    is_old = path.stat().st_mtime < older_than_unix_s
+                    is_stray = is_old and (row is None or row.recording != "pending")
+                if is_stray:
+                    path.unlink()
 
     async def _piece(self, session_id: str, start: int, end: int) -> bytes:
         return await self._anywhere(session_id, lambda shelf, name: shelf.read(name, start, end))

@@ -47,7 +47,7 @@ class Spool:
         descriptor = os.open(self.path(take.session_id), os.O_RDWR | os.O_CREAT, 0o600)
         with os.fdopen(descriptor, "r+b") as file:
             offset = _HEADER.size + take.first * _STEREO_FRAME_BYTES
-            if take.first and file.seek(0, os.SEEK_END) < offset:
+            if take.first and not take.after_gap and file.seek(0, os.SEEK_END) < offset:
                 raise OSError("its earlier part is gone")
             file.seek(offset)
             file.write(np.stack([_samples(take.caller), _samples(take.assistant)], 1).tobytes())

@@ -1,6 +1,7 @@
 """Session rows, built from the journals that api follows."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from sqlalchemy.orm import Session
 
 from antiphon.api.conversation.journal import Ended, JournalEntry, Metered, Page, Started
 from antiphon.api.store.database import Database
+from antiphon.api.store.resume_tables import ResumeRow
 from antiphon.api.store.tables import SessionRow
 
 # Gets each entry exactly once, in the transaction that stores it. The row already reflects them.
@@ -24,14 +26,25 @@ class Owner:
     boot_id: str
 
 
-def store_pages(
-    database: Database, owner: Owner, pages: Sequence[Page], bookkeepers: Sequence[Bookkeeper] = ()
-) -> None:
-    """Stores them in one transaction. Entries that are stored already change nothing."""
+@contextmanager
+def write_locked(database: Database) -> Iterator[Session]:
+    """A transaction in which FOR UPDATE holds, though SQLite has none."""
     with database.begin() as db:
         if db.get_bind().dialect.name == "sqlite":
-            # It has no FOR UPDATE, and a session that is deleted meanwhile must stay empty.
             db.connection().exec_driver_sql("BEGIN IMMEDIATE")
+        yield db
+
+
+def store_pages(
+    database: Database, owner: Owner, pages: Sequence[Page], bookkeepers: Sequence[Bookkeeper] = ()
+) -> dict[str, int]:
+    """Stores them in one transaction. Entries that are stored already change nothing.
+
+    Returns the epochs of those that it refused, since their sessions have changed hands.
+    """
+    refused = {}
+    # A session that is deleted meanwhile must stay empty.
+    with write_locked(database) as db:
         wanted = select(SessionRow).where(SessionRow.id.in_(page.session_id for page in pages))
         rows = {row.id: row for row in db.scalars(wanted.with_for_update())}
 
@@ -49,10 +62,21 @@ def store_pages(
                     continue
                 db.add(row := _new_row(page.session_id, started, owner))
                 db.flush()
-            if row.closed_at is None and page.end > row.journal_end:
+            if page.epoch != row.epoch:
+                refused[row.id] = page.epoch
+            elif row.closed_at is None and page.end > row.journal_end:
                 entries = page.entries[max(0, row.journal_end - page.first) :]
                 row.journal_end = page.end
                 _apply(db, row, entries, bookkeepers)
+    return refused
+
+
+def append_entries(
+    db: Session, row: SessionRow, entries: Sequence[JournalEntry], bookkeepers: Sequence[Bookkeeper]
+) -> None:
+    """Goes on with the journal of a session that no media process has."""
+    row.journal_end += len(entries)
+    _apply(db, row, entries, bookkeepers)
 
 
 def close_orphans(
@@ -61,7 +85,10 @@ def close_orphans(
     media_ids: Sequence[str],
     bookkeepers: Sequence[Bookkeeper] = (),
 ) -> None:
-    """Closes, at their last known usage, the sessions of media processes that are no more."""
+    """Closes, at their last known usage, the sessions of media processes that are no more.
+
+    One that can be resumed is left for its client.
+    """
     replaced = and_(
         SessionRow.media_id == owner.media_id, SessionRow.media_boot_id != owner.boot_id
     )
@@ -73,9 +100,11 @@ def close_orphans(
     )
     with database.begin() as db:
         for row in db.scalars(orphans.with_for_update()).all():
-            ended = Ended("connection_lost", row.usage_s, row.created_at + row.usage_s)
-            row.journal_end += 1
-            _apply(db, row, [ended], bookkeepers)
+            if resume := db.get(ResumeRow, row.id):
+                resume.vacant = True
+            else:
+                ended = Ended("connection_lost", row.usage_s, row.created_at + row.usage_s)
+                append_entries(db, row, [ended], bookkeepers)
 
 
 def find_session(database: Database, project_id: str, session_id: str) -> SessionRow | None:
@@ -113,6 +142,7 @@ def _new_row(session_id: str, started: Started, owner: Owner) -> SessionRow:
         gateway_id=owner.gateway_id,
         media_id=owner.media_id,
         media_boot_id=owner.boot_id,
+        epoch=0,
         journal_end=0,
         usage_s=0,
         created_at=int(started.unix_s),

@@ -106,6 +106,8 @@ class SessionRow(Base):
     gateway_id: Mapped[str]
     media_id: Mapped[str]
     media_boot_id: Mapped[str]
+    # Rises when a resumable session changes hands.
+    epoch: Mapped[int] = mapped_column(default=0, server_default="0")
     # How many entries of its journal are stored.
     journal_end: Mapped[int]
     usage_s: Mapped[int]

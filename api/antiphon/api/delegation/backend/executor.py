@@ -120,6 +120,7 @@ def _tool_call(order: jobs.Order, job: jobs.Invoke) -> ToolCall:
         name=job.name,
         arguments=job.arguments,
         store=job.store,
+        rejoined=job.rejoined,
     )
 
 

@@ -42,6 +42,8 @@ class ToolCall:
     arguments: str
     # The session's `store`. With False, neither the arguments nor the output is kept.
     store: bool | None = None
+    # Another gateway may be making this call at the moment.
+    rejoined: bool = False
 
 
 @dataclass(frozen=True)

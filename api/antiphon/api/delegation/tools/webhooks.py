@@ -122,7 +122,7 @@ class Webhooks:
         # Otherwise it has ended, or was begun by a process that has since died.
         elif earlier := self.records.outcome(row):
             return earlier
-        elif row.status == "accepted":
+        elif row.status == "accepted" or call.rejoined:
             return await self._await_result(row)
         elif tool and is_repeatable(tool):
             row = await asyncio.to_thread(self.records.extend, row, "running", tool.timeout_ms)

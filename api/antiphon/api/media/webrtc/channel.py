@@ -7,11 +7,12 @@ from aiortc import RTCDataChannel, RTCDataChannelParameters
 
 from antiphon.api.media.webrtc.parts import Association
 from antiphon.api.media.webrtc.terms import Numbers, Terms
+from antiphon.api.protocol.limits import MAX_KEPT_EVENTS
 from antiphon.api.protocol.server_events import ServerEvent
 
 LABEL = "oai-events"
 # Events wait for the channel to open. A client may never open one, so then the oldest go.
-MAX_WAITING_EVENTS = 256
+MAX_WAITING_EVENTS = MAX_KEPT_EVENTS + 256
 
 
 class EventChannel:

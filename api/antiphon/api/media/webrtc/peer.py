@@ -23,7 +23,7 @@ from antiphon.api.media.webrtc.terms import Numbers, Terms
 from antiphon.api.protocol import limits
 from antiphon.api.protocol.errors import ProtocolError, binary_message, slow_client
 from antiphon.api.protocol.permissions import Via
-from antiphon.api.protocol.server_events import CloseReason
+from antiphon.api.protocol.server_events import CloseReason, ErrorEvent
 
 # About 6 s of speech. Beyond it, the oldest packet goes.
 MAX_HELD_PACKETS = 300
@@ -60,10 +60,16 @@ class Peer:
         self._path_used_s = self._report_at_s = -math.inf
         # Until a call sets its own deadline.
         self._finish_at_s = now_s + limits.CONNECT_TIMEOUT_S
+        self._leaving = False
+        self._after: int | None = None
 
-    def join(self, call: Call, terms: Terms) -> None:
-        self.call, self.terms, self._finish_at_s = call, terms, math.inf
-        call.client = self
+    def join(self, call: Call, terms: Terms, after: int | None = None) -> None:
+        """With `after` it resumes the call, which stays as it is until the handshake is done."""
+        self.call, self.terms, self._after = call, terms, after
+        if after is None:
+            call.client, self._finish_at_s = self, math.inf
+        else:
+            call.expect(self)
 
     def receive_check(self, check: Check, source: Address, now_s: float) -> bool:
         """Whether the check was new, and so shows that the peer is at `source`."""
@@ -110,7 +116,7 @@ class Peer:
         if self._channel:
             self._budget.renew()
             self._read_data()
-        if now_s >= self._finish_at_s or (self._finish_at_s < math.inf and self._said_all()):
+        if now_s >= self._finish_at_s or (self._leaving and self._said_all()):
             self.finish()
         self._flush()
 
@@ -122,14 +128,20 @@ class Peer:
                     self._channel.send(item)
             elif self.audio and self.address and self.terms.wants_audio:
                 self._send(self.audio.packet(item), self.address)
-        if self.call.session.state is State.CLOSED and self._finish_at_s == math.inf:
-            self._finish_at_s = time.monotonic() + limits.CLOSE_TIMEOUT_S
+        if self.call.session.state is State.CLOSED:
+            self.dismiss(None)
+
+    def dismiss(self, error: ProtocolError | None) -> None:
+        if not (self._leaving or self.finished):
+            self._leaving, self._finish_at_s = True, time.monotonic() + limits.CLOSE_TIMEOUT_S
+            if error and self._channel:
+                self._channel.send(ErrorEvent(error=error.body()))
 
     def end(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
-        """Ends the call, with no way left to tell the client."""
+        """Ends the call unless it can be resumed, with no way left to tell the client."""
         self.finish()
         if self.call and self.call.client is self:
-            self.call.close(reason, error)
+            self.call.lose(reason, error)
 
     def finish(self) -> None:
         """Closes the connection, and leaves the call as it is."""
@@ -142,8 +154,8 @@ class Peer:
             self.address = None
 
     def _said_all(self) -> bool:
-        """Whether there is a call, now closed, whose client has its last events or never will."""
-        return self.call is not None and (self._channel is None or self._channel.all_delivered)
+        """Whether the client has its last events, or never will."""
+        return self._channel is None or self._channel.all_delivered
 
     def _may_take_control_packet(self) -> bool:
         self._control_packets += 1
@@ -176,6 +188,8 @@ class Peer:
         call, terms = self.call, self.terms
         if not (call and terms and self._dtls.established and call.session.state is State.RUNNING):
             return
+        if self._leaving:
+            return
         try:
             inbound, outbound = self._dtls.srtp(terms.fingerprints)
         except DtlsError as error:
@@ -186,7 +200,11 @@ class Peer:
             self.audio.receive(*self._held_audio.popleft())
         if terms.sctp_port:
             self._channel = EventChannel(terms, self._numbers, self._write)
-        call.connect(self.audio.input)
+        if self._after is None:
+            call.connect(self.audio.input)
+        else:
+            self._finish_at_s = math.inf
+            call.rejoin(self, self.audio.input, self._after)
         self._read_data()
 
     def _read_data(self) -> None:
@@ -198,6 +216,8 @@ class Peer:
             while (packets or channel.inbox) and self._budget.lasts and not self.finished:
                 if not channel.inbox:
                     channel.receive(packets.popleft())
+                elif call.client is not self:
+                    channel.inbox.clear()
                 elif isinstance(message := channel.inbox.popleft(), str):
                     call.receive(message.encode(), Via.CHANNEL)
                 else:

@@ -64,8 +64,8 @@ class Port:
         peer = self.peers.get(peer_id)
         return peer.finished if peer else peer_id in self._spent_until_s
 
-    def join(self, peer_id: str, call: Call, terms: Terms) -> None:
-        (self.peers.get(peer_id) or self._add(peer_id, time.monotonic())).join(call, terms)
+    def join(self, peer_id: str, call: Call, terms: Terms, after: int | None = None) -> None:
+        (self.peers.get(peer_id) or self._add(peer_id, time.monotonic())).join(call, terms, after)
 
     def read(self, now_s: float | None = None) -> None:
         started_s, unix_s = time.monotonic(), time.time()

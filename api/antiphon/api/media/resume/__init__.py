@@ -1,0 +1,1 @@
+"""Lets a session outlive its connection, and its media process."""
