@@ -86,6 +86,10 @@ def prepare(models: Sequence[str]) -> None:
         if (name := checkpoint.chosen()) not in checkpoint.RANDOM_MODELS:
             checkpoint.fetch(name)
     catalog.prepare(lambda line: print(line, file=sys.stderr))
+    # A wrong setting stops the server here, where a worker would be restarted for ever.
+    from antiphon.inference.composed.context import history_tokens
+
+    history_tokens()
     if device == "cuda":
         catalog.fetch(catalog.RECOGNISER)
 

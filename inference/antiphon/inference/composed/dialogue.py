@@ -12,8 +12,8 @@ DEFAULT_INSTRUCTIONS = (
 )
 # The instructions and all appended rules together.
 MOST_RULE_TOKENS = 4096
-# Every token of history slows each step and costs memory. Trimming means reading the rest again,
-# so it is done seldom, by half.
+# By default, since every token of history slows each step and costs memory. Media compacts it before
+# it is full. Failing that it is trimmed, by half, as the rest must then be read again.
 MOST_HISTORY_TOKENS = 2048
 MOST_MESSAGE_TOKENS = MOST_HISTORY_TOKENS // 2
 # Longer instructions are condensed to this, which is read before most callers have finished a turn.
@@ -27,6 +27,9 @@ _CUE_EXAMPLES = [
     ("Result: the search found nothing.", "I'm afraid I didn't find anything."),
     ("Ask whether they need anything else.", "Is there anything else you need?"),
 ]
+
+# A summary holds the caller's words, so it is their message and never has a rule's standing.
+_SUMMARY_HEADING = "[Notes on our call so far, in which I am the caller]\n"
 
 type _Kind = Literal["user", "assistant", "rule", "note", "cue"]
 _KINDS: dict[str, _Kind] = {
@@ -68,8 +71,16 @@ class Prompt:
 
 
 class Dialogue:
-    def __init__(self, chat: ChatFormat, instructions: str, entries: Sequence[Entry] = ()) -> None:
-        self._chat = chat
+    def __init__(
+        self,
+        chat: ChatFormat,
+        instructions: str,
+        entries: Sequence[Entry] = (),
+        history_tokens: int = MOST_HISTORY_TOKENS,
+    ) -> None:
+        self._chat, self._history_tokens = chat, history_tokens
+        self._message_tokens = min(MOST_MESSAGE_TOKENS, history_tokens // 2)
+        self._summary: list[int] = []
         self._rules: list[str] = []
         self._rule_tokens = 0
         self.brief = instructions.strip() or DEFAULT_INSTRUCTIONS
@@ -122,7 +133,7 @@ class Dialogue:
                 case Word():
                     self._add(entry.role, entry.text)
                 case Summary():
-                    self._add("note", entry.text)
+                    self._set_summary(entry.text)
                 case Seed() | Context():
                     kind = _KINDS[entry.role if isinstance(entry, Seed) else entry.kind]
                     if kind == "rule":
@@ -136,9 +147,9 @@ class Dialogue:
         if not context.text.strip():
             return
         together = [_CUE, *self.cues, context.text] if kind == "cue" else [context.text]
-        if self._count(" ".join(together), MOST_MESSAGE_TOKENS) > MOST_MESSAGE_TOKENS:
+        if self._count(" ".join(together), self._message_tokens) > self._message_tokens:
             raise TooLong(
-                f"This model takes {MOST_MESSAGE_TOKENS} tokens in one append, "
+                f"This model takes {self._message_tokens} tokens in one append, "
                 "or in all the commentary that is waiting to be spoken."
             )
         if kind == "rule":
@@ -215,11 +226,11 @@ class Dialogue:
         self.revision += 1
 
     def trim(self) -> None:
-        total, kept = 0, 0
+        total, kept, room = 0, 0, self._history_tokens - len(self._summary)
         for message in reversed(self._messages):
-            if (total := total + len(self._tokens(message))) > MOST_HISTORY_TOKENS:
+            if (total := total + len(self._tokens(message))) > room:
                 break
-            kept += total <= MOST_HISTORY_TOKENS // 2 or not kept
+            kept += total <= room // 2 or not kept
         else:
             return
         dropped, self._messages = self._messages[:-kept], self._messages[-kept:]
@@ -254,7 +265,8 @@ class Dialogue:
         self.revision += 1
 
     def _history(self, messages: Sequence[_Message]) -> list[int]:
-        return self._system + [token for message in messages for token in self._tokens(message)]
+        talk = [token for message in messages for token in self._tokens(message)]
+        return self._system + self._summary + talk
 
     def _tokens(self, message: _Message) -> list[int]:
         if message.text and not message.tokens:
@@ -263,8 +275,8 @@ class Dialogue:
         return message.tokens
 
     def _encode(self, text: str) -> list[int]:
-        ending = text[-MOST_BYTES_PER_TOKEN * MOST_MESSAGE_TOKENS :]
-        return self._chat.encode(ending)[-MOST_MESSAGE_TOKENS:]
+        ending = text[-MOST_BYTES_PER_TOKEN * self._message_tokens :]
+        return self._chat.encode(ending)[-self._message_tokens :]
 
     def _count(self, text: str, limit: int) -> int:
         """The tokens in `text`, or any number over `limit` if it is plainly too long."""
@@ -282,6 +294,12 @@ class Dialogue:
                 f"This model takes {MOST_RULE_TOKENS} tokens of instructions in all. Shorten them."
             )
         self._rule_tokens = total
+
+    def _set_summary(self, text: str) -> None:
+        chat = self._chat
+        notes = chat.encode(_SUMMARY_HEADING + text)[: self._history_tokens // 2]
+        self._summary = chat.header("user") + notes + chat.footer
+        self.revision += 1
 
     def _set_rules(self, rules: list[str]) -> None:
         self._rules = rules

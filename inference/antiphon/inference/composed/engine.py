@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from antiphon.inference.composed.context import CHARS_PER_TOKEN
 from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.session import ComposedSession
 from antiphon.inference.engine import Spoken
@@ -17,7 +18,8 @@ class ComposedEngine:
 
     def __init__(self, parts: Parts, capacity: int | None = None) -> None:
         self._parts = parts
-        self.offer = ModelOffer(capacity or DEFAULT_CAPACITY, parts.registers)
+        history_chars = int(CHARS_PER_TOKEN * parts.history_tokens)
+        self.offer = ModelOffer(capacity or DEFAULT_CAPACITY, parts.registers, history_chars)
 
     def open(self, setup: Setup, entries: Sequence[Entry]) -> ComposedSession:
         return ComposedSession(self._parts, setup, entries)

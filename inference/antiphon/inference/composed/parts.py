@@ -10,6 +10,7 @@ import numpy as np
 from antiphon.inference.composed import catalog
 from antiphon.inference.composed.author import Author, LocalAuthor
 from antiphon.inference.composed.compute import Compute
+from antiphon.inference.composed.context import history_tokens
 from antiphon.inference.composed.dialogue import Prompt
 from antiphon.inference.composed.models.chat import Chat
 from antiphon.inference.composed.models.language import LanguageModel
@@ -31,7 +32,7 @@ _SAMPLE = "Hello, and thank you for calling. I am glad to help, so tell me what 
 class Parts:
     def __init__(self, device: Device = "cpu", with_samples: bool = False) -> None:
         """Loads the prepared models. Someone else must run `compute` and `recognition`."""
-        self.device = device
+        self.device, self.history_tokens = device, history_tokens()
         self.compute = self.recognition = Compute()
         if device == "cpu":
             self.whisper = Whisper(catalog.RECOGNISER.converted)

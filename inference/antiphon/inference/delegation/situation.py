@@ -81,6 +81,7 @@ class Situation:
         self._instructions, self._brief = instructions, instructions if brief is None else brief
         self._rules = deque[str](maxlen=_MOST_RULES)
         self._notes = deque[str](maxlen=_MOST_NOTES)
+        self._summary: list[str] = []
         self._turns = {"user": "", "assistant": ""}
         self._speaker = ""
         self._handed_over = False
@@ -96,7 +97,9 @@ class Situation:
                 self._tools = tuple(map(_describe, entry.tools[:_MOST_TOOLS]))
             case Context(kind="instructions") | Seed(role="developer"):
                 self._rules += _clauses(entry.text)[-_MOST_NOTES:]
-            case Context(kind="thinking") | Summary():
+            case Summary():
+                self._summary = _clauses(entry.text)[: 2 * _MOST_NOTES]
+            case Context(kind="thinking"):
                 self._notes += _clauses(entry.text)
             case Task():
                 self._handed_over = True
@@ -126,7 +129,7 @@ class Situation:
             self._brief,
             self._tools,
             tuple(self._rules),
-            tuple(self._notes),
+            (*self._notes, *self._summary),
             self._turns["user"],
             "".join((questions or reply)[-1:]),
             self._handed_over,

@@ -5,7 +5,7 @@ spread it out.
 """
 
 from collections.abc import Generator, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from antiphon.api.conversation.compaction.gist import Gist, gist, words
@@ -25,6 +25,7 @@ _CHARS_PER_POINT = 120
 _SHORT_ANSWER_WORDS, _MOST_ASKED_CHARS, _MOST_JOINED_CHARS = 4, 120, 320
 # How far back a correction is looked for.
 _MOST_COMPARED = 128
+_APOLOGIES = frozenset({"correction", "changed", "mistake", "wrong", "oops", "new", "scratch"})
 
 
 @dataclass(eq=False, slots=True)
@@ -60,15 +61,9 @@ def gather(earlier: Iterable[Line], fresh: Iterable[Line]) -> Work[list[Point]]:
     for line in fresh:
         own = gist(line.text)
         if line.source == "Assistant":
-            # "Is that right?" means nothing without the sentence before it.
-            if own.is_empty and line.text.endswith("?") and held and held.source == "Assistant":
-                prompt = f"{held.text} {line.text}"
-            elif line.text.endswith("?") or not prompt.endswith("?"):
-                prompt = line.text
+            prompt = _prompt(line.text, own, held) or prompt
         elif line.source == "Caller" and not _is_filler(own):
-            if _answers(own, prompt):
-                line.asked = " ".join(prompt[-_MOST_ASKED_CHARS:].split()[_is_cut(prompt) :])
-            prompt = ""
+            line.asked, prompt = prompt if _is_fragment(own) else "", ""
         if held and _goes_on(held, line, own):
             held.text = f"{held.text} {line.text}"
         else:
@@ -122,8 +117,13 @@ def complete(notes: str, points: list[Point], room: int) -> Work[list[Line]]:
     return (yield from choose(missed, room - weigh(text) - 1, _LEAST_RESTORED_WORTH)) + own
 
 
-def _is_cut(prompt: str) -> bool:
-    return len(prompt) > _MOST_ASKED_CHARS
+def _prompt(text: str, own: Gist, before: Line | None) -> str:
+    """The assistant's words, if they ask for something in particular."""
+    if own.is_empty and own.confirms and before and before.source == "Assistant":
+        text = f"{before.text} {text}"
+    elif own.is_empty or not (text.endswith("?") or own.invites):
+        return ""
+    return text if len(text) <= _MOST_ASKED_CHARS else text[-_MOST_ASKED_CHARS:].partition(" ")[2]
 
 
 def _is_filler(own: Gist) -> bool:
@@ -131,10 +131,11 @@ def _is_filler(own: Gist) -> bool:
     return own.is_empty and not own.leans
 
 
-def _answers(own: Gist, prompt: str) -> bool:
-    short = own.word_count <= _SHORT_ANSWER_WORDS or own.word_count <= 2 * len(own.details)
-    invited = prompt.endswith("?") or bool(prompt and own.details and not own.topic)
-    return invited and (short or own.leans) and not own.asks
+def _is_fragment(own: Gist) -> bool:
+    """Whether it needs the question before it."""
+    short = own.word_count <= max(_SHORT_ANSWER_WORDS, 2 * len(own.details))
+    vague = bool(own.details) and (own.leans or not own.topic)
+    return (short or vague) and not (own.asks or own.defines)
 
 
 def _goes_on(held: Line, line: Line, own: Gist) -> bool:
@@ -149,8 +150,13 @@ def _goes_on(held: Line, line: Line, own: Gist) -> bool:
 
 
 def _add(points: dict[str, Point], line: Line) -> None:
-    asked = line.asked.rstrip("?")
-    point = Point(line, own := gist(f"{asked} {line.text}" if asked else line.text))
+    own = gist(line.text)
+    if line.asked:
+        # A plain "yes" is worth what it agrees to.
+        asked = gist(line.asked.rstrip("?"))
+        details = asked.details if own.is_empty else own.details
+        own = replace(own, details=details, topic=own.topic | asked.topic, tone=asked.tone)
+    point = Point(line, own)
     if own.is_empty:
         return
     points.pop(key := str(line).lower(), None)
@@ -178,6 +184,3 @@ def _correct(points: dict[str, Point], new: Point) -> None:
     if restates and ours.topic and [*ours.details.values()] == [*old.gist.details.values()]:
         del points[best[1]]
     old.amended_by = new
-
-
-_APOLOGIES = frozenset({"correction", "changed", "mistake", "wrong", "oops", "new", "scratch"})

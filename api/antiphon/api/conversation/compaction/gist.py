@@ -61,6 +61,7 @@ _DEFINES = re.compile(
     r"\b(?:my|our)(?: [\w'-]+){1,4}(?: is| are|'s)\b|\b(?:is|are) (?:called|named)\b|\bcall me\b"
     r"|\b(?:i|we)(?: live| work| have an?| own| drive| take| use| pay)\b"
 )
+_DESCRIBES = re.compile(r"(?:\w+, )?(?:the|there's|there is|there are)\b")
 _MATTERS = _any_of(r"""
     remember that, don't forget, note, important, allerg\w+, intoleran\w+, prefer\w*, must, needs?,
     please, make sure, cannot, can't (?!believe|wait|remember|say|think), do not, spel\w+, number,
@@ -85,6 +86,8 @@ _CORRECTS = re.compile(
     r"^(?:no|oh no|wait|oops)\b,? (?!problem|worries|thank)|, not\b|\b(?:actually|sorry|correction"
     r"|i meant|make (?:that|it)|instead|scratch that|changed?|moved|mistake|wrong|no longer)\b"
 )
+_INVITES = _any_of("please, tell me, give me, i need, i'll need, let me know")
+_CONFIRMS = re.compile(r"\b(?:right|correct|ok|okay|alright|work for you|sound good)\?$")
 _LEANS = re.compile(
     r"(?:(?:and|but|oh|um|uh|so|well|sure|okay|ok)\W+)*"
     r"(?:it|its|that|he|his|she|her|they|their|yes|yeah|yep|no|nope)\b"
@@ -103,6 +106,11 @@ class Gist:
     corrects: bool
     # Whether it makes sense only after what came before, as "It's 4417" does.
     leans: bool
+    # Whether it says what something of the speaker's is.
+    defines: bool
+    # Of an assistant: whether it asks to be told something, or whether it has that right.
+    invites: bool
+    confirms: bool
     # How much it sounds like a lasting fact or wish of the speaker's, and not like small talk.
     tone: float
 
@@ -140,7 +148,8 @@ def gist(text: str) -> Gist:
         else:
             topic.add(word.removesuffix("'s"))
     asks = lower.endswith("?") or bool(_ASKS.match(lower))
-    tone = bool(_OWN.search(lower)) + 1.5 * bool(_DEFINES.search(lower))
+    defines = bool(_DEFINES.search(lower))
+    tone = bool(_OWN.search(lower)) + 1.5 * (defines or bool(_DESCRIBES.match(lower)))
     tone += 2 * bool(_MATTERS.search(lower)) - 1.25 * min(len(_MUSES.findall(lower)), 2)
     return Gist(
         details,
@@ -149,5 +158,8 @@ def gist(text: str) -> Gist:
         asks and not _REQUESTS.search(lower),
         bool(_CORRECTS.search(lower)),
         bool(_LEANS.match(lower)),
+        defines,
+        bool(_INVITES.search(lower)),
+        bool(_CONFIRMS.search(lower)),
         tone,
     )
