@@ -50,8 +50,8 @@ class Poster:
         if 200 <= (status := reply.status) < 300:
             return Result("delivered", http_status=status)
         # 410 is how Standard Webhooks has a receiver say that it wants no more.
-        error = f"The answer was HTTP {status}."
-        return Result("failed" if status == 410 else "retry", error, status, retry_after_s(reply))
+        cause = f"The answer was HTTP {status}."
+        return Result("failed" if status == 410 else "retry", cause, status, retry_after_s(reply))
 
     def _prepare(self, endpoint_id: str, event: Event) -> tuple[EndpointRow | None, Event]:
         with self._database() as db:
