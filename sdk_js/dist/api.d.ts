@@ -1,5 +1,6 @@
 /** The server's HTTP routes that take a client secret. */
 import { AntiphonError } from "./errors.ts";
+import type { Resumption } from "./transport.ts";
 export interface Description {
     type: "webrtc";
     sdp: string;
@@ -26,7 +27,8 @@ export declare class Api {
         transport: Description;
     }>;
     hangUp(secret: string, id: string): Promise<unknown>;
-    socketUrl(fallbackId?: string): string;
+    resume(resumption: Resumption, transport: Description): Promise<Created>;
+    socketUrl(query?: string): string;
     unreachable(details?: {
         cause?: unknown;
         status?: number;

@@ -21,8 +21,11 @@ export class Api {
     hangUp(secret, id) {
         return this.#post(`sessions/${id}/hangup`, secret);
     }
-    socketUrl(fallbackId) {
-        const query = fallbackId ? `?fallback=${fallbackId}` : "";
+    resume(resumption, transport) {
+        const { secret, sessionId, token, after } = resumption;
+        return this.#post(`sessions/${sessionId}/resume`, secret, { transport, token, after: after() });
+    }
+    socketUrl(query = "") {
         return `${this.#baseUrl.replace(/^http/, "ws")}/live/sessions${query}`;
     }
     unreachable(details = {}) {

@@ -3,6 +3,7 @@ import { AntiphonError, connectionLost, explained, refusal } from "./errors.js";
 import { microphoneMissing, openMicrophone } from "./microphone.js";
 import { onNetworkChange } from "./network.js";
 import { Planner } from "./planner.js";
+import { resume } from "./resume.js";
 import { Sound } from "./sound.js";
 import { abortable, ignore, onAbort, sleep } from "./wait.js";
 import { dialWebRtc } from "./webrtc.js";
@@ -12,6 +13,7 @@ const CONNECT_TIMEOUT_MS = 15_000;
 /** How long `close()` waits for `session.closed`, which carries the final usage. */
 const GOODBYE_MS = 1000;
 const GOODBYE_ID = "antiphon_client_close";
+const MOST_UNSENT_EVENTS = 256;
 const DEAD_SECRET = "invalid_api_key";
 /** One conversation with an Antiphon server. */
 export class Call {
@@ -29,6 +31,13 @@ export class Call {
     #transport;
     #timing;
     #lastError;
+    #secret = "";
+    #resumption;
+    #lastNumber = 0;
+    /** One for each connection. Closing a peer hangs up, so they end only once another is open. */
+    #connections = [];
+    /** While resuming, the events that wait to be sent. */
+    #unsent;
     constructor(options) {
         const { signal } = this.#life;
         const { transport = "auto", getSecret, iceServers = [] } = options;
@@ -116,7 +125,12 @@ export class Call {
         if (!this.#isOpen)
             throw new AntiphonError("invalid_state", "The call is not connected.");
         try {
-            this.#transport?.send(JSON.stringify(event));
+            if (!this.#unsent)
+                this.#transport?.send(JSON.stringify(event));
+            else if (this.#unsent.length < MOST_UNSENT_EVENTS)
+                this.#unsent.push(JSON.stringify(event));
+            else
+                throw new Error("too many wait for the call to reconnect.");
         }
         catch (error) {
             throw explained(error, "send_failed", "The event was not sent");
@@ -142,16 +156,52 @@ export class Call {
         onAbort(signal, () => sound.close());
         sound.microphone.enabled = !this.#muted;
         sound.microphone.onended = () => this.#fail(microphoneMissing());
-        this.#host = {
+        return this.#newHost(sound);
+    }
+    #newHost(sound) {
+        const connection = new AbortController();
+        const replaced = () => this.#host !== host;
+        const host = {
             api: this.#api,
             sound,
-            signal,
-            sessionId: undefined,
-            receive: (event) => this.#receive(event),
-            reconnecting: (active) => this.#setState(active ? "reconnecting" : "connected"),
-            lost: (error) => this.#fail(error ?? this.#causeOfLoss()),
+            signal: AbortSignal.any([this.#life.signal, connection.signal]),
+            sessionId: this.#host?.sessionId,
+            resumable: () => Boolean(this.#resumption),
+            replaced,
+            receive: (event) => replaced() || this.#receive(event),
+            reconnecting: (active) => replaced() || this.#setState(active ? "reconnecting" : "connected"),
+            lost: (error) => replaced() || this.#lose(sound, error),
         };
-        return this.#host;
+        this.#connections.push(connection);
+        this.#host = host;
+        return host;
+    }
+    #lose(sound, error) {
+        const ousted = this.#lastError?.code === "connection_replaced";
+        if (error || ousted || this.#closing || !this.#resumption) {
+            this.#fail(error ?? this.#causeOfLoss());
+        }
+        else if (!this.#unsent) {
+            this.#resume(sound, this.#resumption).catch((cause) => {
+                this.#fail(explained(cause, "connection_lost", "The call could not be resumed"));
+            });
+        }
+    }
+    async #resume(sound, resumption) {
+        const { transport, iceServers = [] } = this.#options;
+        const kind = this.transport ?? "websocket";
+        const openHost = () => this.#newHost(sound);
+        const unsent = [];
+        this.#unsent = unsent;
+        this.#setState("reconnecting");
+        const route = { kind, fallBack: transport !== "webrtc", iceServers, openHost };
+        this.#transport = await resume(resumption, route, this.#life.signal);
+        for (const older of this.#connections.splice(0, this.#connections.length - 1))
+            older.abort();
+        this.#unsent = undefined;
+        for (const message of unsent)
+            this.#transport.send(message);
+        this.#setState("connected");
     }
     /** A secret can die unused: the device slept, or the prompt was left open. */
     async #dialRenewing(host, plan) {
@@ -167,6 +217,7 @@ export class Call {
     }
     #dial(host, { ordinary, ...plan }) {
         host.signal.throwIfAborted();
+        this.#secret = plan.secret;
         if (!ordinary)
             return dialWebSocket(host, plan.secret);
         const { transport, fallbackAfterMs = FALLBACK_AFTER_MS } = this.#options;
@@ -178,6 +229,17 @@ export class Call {
             this.#early.push(event);
         if (!this.#isOpen)
             return;
+        if (event.sequence_number) {
+            // Two attempts to resume may both have got through.
+            if (event.sequence_number <= this.#lastNumber)
+                return;
+            this.#lastNumber = event.sequence_number;
+        }
+        if (event.type === "antiphon.session.resumable") {
+            const { session_id: sessionId, token, grace_s } = event;
+            const after = () => this.#lastNumber;
+            this.#resumption = { secret: this.#secret, sessionId, token, graceMs: 1000 * grace_s, after };
+        }
         if (event.type === "error" && event.error.client_event_id === GOODBYE_ID) {
             // An allow-list forbids `session.close`. Closing the connection ends the session too.
             this.#end({ reason: "close_requested" });
@@ -204,6 +266,10 @@ export class Call {
             await Promise.try(() => this.send({ type: "session.close", event_id: GOODBYE_ID }))
                 .then(() => sleep(GOODBYE_MS, this.#life.signal))
                 .catch(ignore);
+        }
+        else if (this.#state === "reconnecting" && this.#resumption) {
+            // The server would wait out the grace period.
+            this.#api.hangUp(this.#secret, this.#resumption.sessionId).catch(ignore);
         }
         this.#end({ reason: "close_requested" });
     }

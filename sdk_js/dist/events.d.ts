@@ -60,10 +60,12 @@ type Usage = {
         seconds: number;
     };
 };
-export type ServerEvent = {
+type Envelope = {
     event_id: string;
     client_event_id?: string;
-} & ({
+    sequence_number?: number;
+};
+export type ServerEvent = Envelope & ({
     type: "session.started" | "session.updated";
     session: Session;
 } | ({
@@ -139,6 +141,21 @@ export type ServerEvent = {
     outcome: "spoken" | "interrupted" | "dropped";
 } | {
     type: "antiphon.speech.stopped";
+} | {
+    type: "antiphon.session.resumable";
+    session_id: string;
+    token: string;
+    grace_s: number;
+} | {
+    type: "antiphon.session.resumed";
+    session_id: string;
+    missed: number;
+    lost: number;
+    rebuilt: boolean;
+    audio_format?: {
+        type: string;
+        rate: number;
+    };
 } | {
     type: "info";
     code: string;

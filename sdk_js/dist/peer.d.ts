@@ -1,5 +1,5 @@
 import type { Description } from "./api.ts";
-import type { Host } from "./transport.ts";
+import type { Host, Transport } from "./transport.ts";
 /** A peer connection with one audio track each way, and the channel for events. */
 export declare class Peer {
     #private;
@@ -14,5 +14,6 @@ export declare class Peer {
     accept({ sdp }: Description): Promise<void>;
     /** Starts to connect. The microphone is attached first, so the first packet carries it. */
     start(host: Host, answer: Description): Promise<void>;
+    transport(opening: Pick<Transport, "instant" | "mediaAtMs" | "dataAtMs">): Transport;
     close(): void;
 }

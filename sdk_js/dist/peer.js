@@ -58,6 +58,10 @@ export class Peer {
         await Promise.all([attached, this.accept(answer)]);
         host.sound.play(this.#audio.receiver.track).catch(host.lost);
     }
+    transport(opening) {
+        const send = (message) => this.channel.send(message);
+        return { kind: "webrtc", ...opening, peerConnection: this.connection, send };
+    }
     close() {
         this.#life.abort();
         this.channel.onmessage = this.channel.onclose = null;

@@ -5,6 +5,8 @@ import { abortable, ignore, sleep } from "./wait.js";
 const RETRY_MS = 3000;
 /** By then the server has closed the session of a silent peer. */
 const GIVE_UP_MS = 20_000;
+/** A restart that works takes far less. The server's end of the connection may be gone. */
+const RESUME_AFTER_MS = 2000;
 export function keepConnected(host, peer, secret) {
     const { api, signal } = host;
     const { connection } = peer;
@@ -12,7 +14,7 @@ export function keepConnected(host, peer, secret) {
     let giveUp;
     let recovering = false;
     async function restart() {
-        if (!host.sessionId)
+        if (!host.sessionId || host.replaced())
             return;
         connection.restartIce();
         const { sdp } = await peer.offer();
@@ -41,7 +43,7 @@ export function keepConnected(host, peer, secret) {
             host.reconnecting(false);
         }
         else if (connection.connectionState !== "connecting") {
-            giveUp ??= setTimeout(() => host.lost(), GIVE_UP_MS);
+            giveUp ??= setTimeout(() => host.lost(), host.resumable() ? RESUME_AFTER_MS : GIVE_UP_MS);
             recover().catch(ignore);
             host.reconnecting(true);
         }

@@ -12,5 +12,6 @@ export declare class Sound {
     play(track: MediaStreamTrack): Promise<void>;
     /** A node that posts the microphone's samples to its port, and plays those posted to it. */
     openDuplex(): Promise<AudioWorkletNode>;
+    closeDuplex(node: AudioWorkletNode): void;
     close(): void;
 }

@@ -7,6 +7,7 @@ export class Sound {
     microphone;
     #speaker = new Audio();
     #window = new Float32Array(METER_SAMPLES);
+    #duplexes = new Set();
     #graph;
     constructor(microphone) {
         this.microphone = microphone;
@@ -42,7 +43,14 @@ export class Sound {
         });
         microphone.connect(node).connect(context.destination);
         node.connect(output);
+        this.#duplexes.add(node);
         return node;
+    }
+    closeDuplex(node) {
+        if (!this.#duplexes.delete(node))
+            return;
+        this.#graph?.microphone.disconnect(node);
+        node.disconnect();
     }
     close() {
         this.microphone.stop();

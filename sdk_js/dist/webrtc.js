@@ -39,14 +39,7 @@ export async function dialWebRtc(host, plan, { fallBack, fallbackAfterMs }) {
     const [mediaAtMs, dataAtMs] = await abortable(opened, signal);
     connected = true;
     keepConnected(host, peer, secret);
-    return {
-        kind: "webrtc",
-        instant: Boolean(ticketUsed),
-        mediaAtMs,
-        dataAtMs,
-        peerConnection: peer.connection,
-        send: (message) => peer.channel.send(message),
-    };
+    return peer.transport({ instant: Boolean(ticketUsed), mediaAtMs, dataAtMs });
 }
 async function connectsWithin(peer, timeoutMs, signal) {
     if (await succeedsWithin(peer.mediaAtMs, timeoutMs * PAIRING_SHARE, signal))

@@ -3,14 +3,20 @@ import { AntiphonError, refusal } from "./errors.js";
 import { decodePcm, encodePcm } from "./pcm.js";
 import { Resampler } from "./resampler.js";
 import { abortable, onAbort } from "./wait.js";
+const GIVEN_UP = 4000;
 const DEFAULT_FORMAT = { type: "audio/pcm", rate: 24_000 };
 /** About 2 s of audio. While a stalled socket holds more, the microphone's frames are dropped. */
 const UNSENT_LIMIT_BYTES = 128 * 1024;
-/** Starts the secret's session or, with `fallbackId`, takes over one that WebRTC did not reach. */
-export async function dialWebSocket(host, secret, fallbackId) {
+/** Starts the secret's session, takes over one by its ID that WebRTC did not reach, or resumes. */
+export async function dialWebSocket(host, secret, earlier) {
     const duplex = await abortable(host.sound.openDuplex(), host.signal);
     const protocols = ["antiphon", `antiphon-secret.${secret}`];
-    const socket = new WebSocket(host.api.socketUrl(fallbackId), protocols);
+    let query = earlier ? `?fallback=${earlier}` : "";
+    if (typeof earlier === "object") {
+        query = `?resume=${earlier.sessionId}&after=${earlier.after()}`;
+        protocols.push(`antiphon-resume.${earlier.token}`);
+    }
+    const socket = new WebSocket(host.api.socketUrl(query), protocols);
     const { promise: accepted, resolve, reject } = Promise.withResolvers();
     let play;
     socket.onclose = () => (play ? host.lost() : reject(host.api.unreachable()));
@@ -20,9 +26,8 @@ export async function dialWebSocket(host, secret, fallbackId) {
             // Any first message but an error will do, since an allow-list may hide `session.started`.
             if (message.type === "error")
                 return reject(refusal(message.error));
-            const session = message.type === "session.started" ? message.session : undefined;
             try {
-                play = streamAudio(socket, duplex, wireRateHz(session));
+                play = streamAudio(socket, duplex, wireRateHz(message));
             }
             catch (error) {
                 return reject(error);
@@ -36,9 +41,10 @@ export async function dialWebSocket(host, secret, fallbackId) {
     };
     const release = () => {
         socket.onclose = socket.onmessage = null;
-        socket.close(1000);
+        // Any other code leaves a resumable session waiting.
+        socket.close(host.replaced() ? GIVEN_UP : 1000);
         duplex.port.close();
-        duplex.disconnect();
+        host.sound.closeDuplex(duplex);
     };
     onAbort(host.signal, release);
     await abortable(accepted, host.signal).catch((error) => {
@@ -54,8 +60,10 @@ export async function dialWebSocket(host, secret, fallbackId) {
         send: (message) => socket.send(message),
     };
 }
-function wireRateHz(session) {
-    const { type, rate } = session?.audio?.format ?? DEFAULT_FORMAT;
+function wireRateHz(first) {
+    const started = first.type === "session.started" ? first.session.audio?.format : undefined;
+    const resumed = first.type === "antiphon.session.resumed" ? first.audio_format : undefined;
+    const { type, rate } = started ?? resumed ?? DEFAULT_FORMAT;
     if (type === DEFAULT_FORMAT.type)
         return rate;
     const message = `The browser client needs audio/pcm, but the session uses ${type}.`;

@@ -1,6 +1,7 @@
 /** The server's HTTP routes that take a client secret. */
 
 import { AntiphonError, refusal } from "./errors.ts";
+import type { Resumption } from "./transport.ts";
 
 export interface Description {
   type: "webrtc";
@@ -48,8 +49,12 @@ export class Api {
     return this.#post(`sessions/${id}/hangup`, secret);
   }
 
-  socketUrl(fallbackId?: string): string {
-    const query = fallbackId ? `?fallback=${fallbackId}` : "";
+  resume(resumption: Resumption, transport: Description): Promise<Created> {
+    const { secret, sessionId, token, after } = resumption;
+    return this.#post(`sessions/${sessionId}/resume`, secret, { transport, token, after: after() });
+  }
+
+  socketUrl(query = ""): string {
     return `${this.#baseUrl.replace(/^http/, "ws")}/live/sessions${query}`;
   }
 

@@ -4,8 +4,9 @@ import type { ClientEvent, CloseReason, ErrorBody, ServerEvent } from "./events.
 import { microphoneMissing, openMicrophone } from "./microphone.ts";
 import { onNetworkChange } from "./network.ts";
 import { type Plan, Planner } from "./planner.ts";
+import { resume } from "./resume.ts";
 import { type Levels, Sound } from "./sound.ts";
-import type { Host, Transport } from "./transport.ts";
+import type { Host, Resumption, Transport } from "./transport.ts";
 import { abortable, ignore, onAbort, sleep } from "./wait.ts";
 import { dialWebRtc } from "./webrtc.ts";
 import { dialWebSocket } from "./websocket.ts";
@@ -48,6 +49,7 @@ const CONNECT_TIMEOUT_MS = 15_000;
 /** How long `close()` waits for `session.closed`, which carries the final usage. */
 const GOODBYE_MS = 1000;
 const GOODBYE_ID = "antiphon_client_close";
+const MOST_UNSENT_EVENTS = 256;
 const DEAD_SECRET = "invalid_api_key";
 
 /** One conversation with an Antiphon server. */
@@ -66,6 +68,13 @@ export class Call {
   #transport: Transport | undefined;
   #timing: Timing | undefined;
   #lastError: ErrorBody | undefined;
+  #secret = "";
+  #resumption: Resumption | undefined;
+  #lastNumber = 0;
+  /** One for each connection. Closing a peer hangs up, so they end only once another is open. */
+  #connections: AbortController[] = [];
+  /** While resuming, the events that wait to be sent. */
+  #unsent: string[] | undefined;
 
   constructor(options: CallOptions) {
     const { signal } = this.#life;
@@ -166,7 +175,9 @@ export class Call {
   send(event: ClientEvent): void {
     if (!this.#isOpen) throw new AntiphonError("invalid_state", "The call is not connected.");
     try {
-      this.#transport?.send(JSON.stringify(event));
+      if (!this.#unsent) this.#transport?.send(JSON.stringify(event));
+      else if (this.#unsent.length < MOST_UNSENT_EVENTS) this.#unsent.push(JSON.stringify(event));
+      else throw new Error("too many wait for the call to reconnect.");
     } catch (error) {
       throw explained(error, "send_failed", "The event was not sent");
     }
@@ -194,16 +205,52 @@ export class Call {
     onAbort(signal, () => sound.close());
     sound.microphone.enabled = !this.#muted;
     sound.microphone.onended = () => this.#fail(microphoneMissing());
-    this.#host = {
+    return this.#newHost(sound);
+  }
+
+  #newHost(sound: Sound): Host {
+    const connection = new AbortController();
+    const replaced = () => this.#host !== host;
+    const host: Host = {
       api: this.#api,
       sound,
-      signal,
-      sessionId: undefined,
-      receive: (event) => this.#receive(event),
-      reconnecting: (active) => this.#setState(active ? "reconnecting" : "connected"),
-      lost: (error) => this.#fail(error ?? this.#causeOfLoss()),
+      signal: AbortSignal.any([this.#life.signal, connection.signal]),
+      sessionId: this.#host?.sessionId,
+      resumable: () => Boolean(this.#resumption),
+      replaced,
+      receive: (event) => replaced() || this.#receive(event),
+      reconnecting: (active) => replaced() || this.#setState(active ? "reconnecting" : "connected"),
+      lost: (error) => replaced() || this.#lose(sound, error),
     };
-    return this.#host;
+    this.#connections.push(connection);
+    this.#host = host;
+    return host;
+  }
+
+  #lose(sound: Sound, error?: AntiphonError): void {
+    const ousted = this.#lastError?.code === "connection_replaced";
+    if (error || ousted || this.#closing || !this.#resumption) {
+      this.#fail(error ?? this.#causeOfLoss());
+    } else if (!this.#unsent) {
+      this.#resume(sound, this.#resumption).catch((cause) => {
+        this.#fail(explained(cause, "connection_lost", "The call could not be resumed"));
+      });
+    }
+  }
+
+  async #resume(sound: Sound, resumption: Resumption): Promise<void> {
+    const { transport, iceServers = [] } = this.#options;
+    const kind = this.transport ?? "websocket";
+    const openHost = () => this.#newHost(sound);
+    const unsent: string[] = [];
+    this.#unsent = unsent;
+    this.#setState("reconnecting");
+    const route = { kind, fallBack: transport !== "webrtc", iceServers, openHost };
+    this.#transport = await resume(resumption, route, this.#life.signal);
+    for (const older of this.#connections.splice(0, this.#connections.length - 1)) older.abort();
+    this.#unsent = undefined;
+    for (const message of unsent) this.#transport.send(message);
+    this.#setState("connected");
   }
 
   /** A secret can die unused: the device slept, or the prompt was left open. */
@@ -219,6 +266,7 @@ export class Call {
 
   #dial(host: Host, { ordinary, ...plan }: Plan): Promise<Transport> {
     host.signal.throwIfAborted();
+    this.#secret = plan.secret;
     if (!ordinary) return dialWebSocket(host, plan.secret);
     const { transport, fallbackAfterMs = FALLBACK_AFTER_MS } = this.#options;
     const patience = { fallBack: transport !== "webrtc", fallbackAfterMs };
@@ -228,6 +276,16 @@ export class Call {
   #receive(event: ServerEvent): void {
     if (this.#state === "connecting") this.#early.push(event);
     if (!this.#isOpen) return;
+    if (event.sequence_number) {
+      // Two attempts to resume may both have got through.
+      if (event.sequence_number <= this.#lastNumber) return;
+      this.#lastNumber = event.sequence_number;
+    }
+    if (event.type === "antiphon.session.resumable") {
+      const { session_id: sessionId, token, grace_s } = event;
+      const after = () => this.#lastNumber;
+      this.#resumption = { secret: this.#secret, sessionId, token, graceMs: 1000 * grace_s, after };
+    }
     if (event.type === "error" && event.error.client_event_id === GOODBYE_ID) {
       // An allow-list forbids `session.close`. Closing the connection ends the session too.
       this.#end({ reason: "close_requested" });
@@ -255,6 +313,9 @@ export class Call {
       await Promise.try(() => this.send({ type: "session.close", event_id: GOODBYE_ID }))
         .then(() => sleep(GOODBYE_MS, this.#life.signal))
         .catch(ignore);
+    } else if (this.#state === "reconnecting" && this.#resumption) {
+      // The server would wait out the grace period.
+      this.#api.hangUp(this.#secret, this.#resumption.sessionId).catch(ignore);
     }
     this.#end({ reason: "close_requested" });
   }

@@ -46,46 +46,58 @@ type Context = "instructions" | "thinking" | "commentary";
 type Span = { start_ms: number; end_ms: number };
 type Usage = { usage: { seconds: number } };
 
-export type ServerEvent = { event_id: string; client_event_id?: string } & (
-  | { type: "session.started" | "session.updated"; session: Session }
-  | ({ type: "session.closed"; reason: CloseReason; session: Session } & Usage)
-  | ({ type: "session.usage.updated" } & Usage)
-  | ({ type: `session.${"input" | "output"}_transcript.delta`; delta: string } & Span)
-  | ({ type: `session.${Context}.appended` } & Span)
-  | { type: `session.input_audio.${"muted" | "unmuted"}` | "session.paused" | "session.resumed" }
-  | { type: "antiphon.transcript.speculative"; messages: TranscriptMessage[] }
-  | { type: `antiphon.transcript.${"final" | "acknowledgement"}`; message: TranscriptMessage }
-  | { type: "antiphon.reply.timing"; start_ms: number; stages_ms: Record<string, number> }
-  | { type: "session.delegation.created"; delegation: Delegation; offset_ms: number }
-  | { type: "response.event"; delegation_id: string | null; event: { type: string } & Fields }
-  | {
-      type: "decision.event";
-      delegation_id: string | null;
-      trigger_id: string | null;
-      source_event_id: string | null;
-      event: { type: "decision.completed"; decision: { model: string; answers: Answer[] } };
-    }
-  | { type: "decision.item.created"; item: { id: string } & Fields }
-  | { type: "decision.item.deleted"; item_id: string }
-  | { type: "antiphon.delegation.task"; delegation_id: string; text: string }
-  | {
-      type: "antiphon.delegation.ended";
-      delegation_id: string;
-      outcome: "completed" | "cancelled" | "superseded" | "failed";
-    }
-  | {
-      type: "antiphon.tool.call";
-      delegation_id: string | null;
-      call_id: string;
-      name: string;
-      status: "running" | "completed" | "failed";
-      fault: string | null;
-    }
-  | { type: "antiphon.speech.ended"; outcome: "spoken" | "interrupted" | "dropped" }
-  | { type: "antiphon.speech.stopped" }
-  | { type: "info"; code: string; message: string }
-  | { type: "error"; error: ErrorBody }
-);
+type Envelope = { event_id: string; client_event_id?: string; sequence_number?: number };
+
+export type ServerEvent = Envelope &
+  (
+    | { type: "session.started" | "session.updated"; session: Session }
+    | ({ type: "session.closed"; reason: CloseReason; session: Session } & Usage)
+    | ({ type: "session.usage.updated" } & Usage)
+    | ({ type: `session.${"input" | "output"}_transcript.delta`; delta: string } & Span)
+    | ({ type: `session.${Context}.appended` } & Span)
+    | { type: `session.input_audio.${"muted" | "unmuted"}` | "session.paused" | "session.resumed" }
+    | { type: "antiphon.transcript.speculative"; messages: TranscriptMessage[] }
+    | { type: `antiphon.transcript.${"final" | "acknowledgement"}`; message: TranscriptMessage }
+    | { type: "antiphon.reply.timing"; start_ms: number; stages_ms: Record<string, number> }
+    | { type: "session.delegation.created"; delegation: Delegation; offset_ms: number }
+    | { type: "response.event"; delegation_id: string | null; event: { type: string } & Fields }
+    | {
+        type: "decision.event";
+        delegation_id: string | null;
+        trigger_id: string | null;
+        source_event_id: string | null;
+        event: { type: "decision.completed"; decision: { model: string; answers: Answer[] } };
+      }
+    | { type: "decision.item.created"; item: { id: string } & Fields }
+    | { type: "decision.item.deleted"; item_id: string }
+    | { type: "antiphon.delegation.task"; delegation_id: string; text: string }
+    | {
+        type: "antiphon.delegation.ended";
+        delegation_id: string;
+        outcome: "completed" | "cancelled" | "superseded" | "failed";
+      }
+    | {
+        type: "antiphon.tool.call";
+        delegation_id: string | null;
+        call_id: string;
+        name: string;
+        status: "running" | "completed" | "failed";
+        fault: string | null;
+      }
+    | { type: "antiphon.speech.ended"; outcome: "spoken" | "interrupted" | "dropped" }
+    | { type: "antiphon.speech.stopped" }
+    | { type: "antiphon.session.resumable"; session_id: string; token: string; grace_s: number }
+    | {
+        type: "antiphon.session.resumed";
+        session_id: string;
+        missed: number;
+        lost: number;
+        rebuilt: boolean;
+        audio_format?: { type: string; rate: number };
+      }
+    | { type: "info"; code: string; message: string }
+    | { type: "error"; error: ErrorBody }
+  );
 
 export type ClientEvent = { event_id?: string } & (
   | { type: `session.${Context}.append`; content: string; delegation_id: string | null }

@@ -1,6 +1,6 @@
 import type { Description } from "./api.ts";
 import { AntiphonError } from "./errors.ts";
-import type { Host } from "./transport.ts";
+import type { Host, Transport } from "./transport.ts";
 import { abortable, ignore, onAbort } from "./wait.ts";
 
 /** Agreed in the offer, so that no message is needed to open the channel. */
@@ -63,6 +63,11 @@ export class Peer {
     const attached = this.#audio.sender.replaceTrack(host.sound.microphone);
     await Promise.all([attached, this.accept(answer)]);
     host.sound.play(this.#audio.receiver.track).catch(host.lost);
+  }
+
+  transport(opening: Pick<Transport, "instant" | "mediaAtMs" | "dataAtMs">): Transport {
+    const send = (message: string) => this.channel.send(message);
+    return { kind: "webrtc", ...opening, peerConnection: this.connection, send };
   }
 
   close(): void {

@@ -9,6 +9,8 @@ import { abortable, ignore, sleep } from "./wait.ts";
 const RETRY_MS = 3000;
 /** By then the server has closed the session of a silent peer. */
 const GIVE_UP_MS = 20_000;
+/** A restart that works takes far less. The server's end of the connection may be gone. */
+const RESUME_AFTER_MS = 2000;
 
 export function keepConnected(host: Host, peer: Peer, secret: string): void {
   const { api, signal } = host;
@@ -18,7 +20,7 @@ export function keepConnected(host: Host, peer: Peer, secret: string): void {
   let recovering = false;
 
   async function restart(): Promise<void> {
-    if (!host.sessionId) return;
+    if (!host.sessionId || host.replaced()) return;
     connection.restartIce();
     const { sdp } = await peer.offer();
     const reply = await abortable(api.restartIce(secret, host.sessionId, sdp), signal);
@@ -45,7 +47,7 @@ export function keepConnected(host: Host, peer: Peer, secret: string): void {
       giveUp = undefined;
       host.reconnecting(false);
     } else if (connection.connectionState !== "connecting") {
-      giveUp ??= setTimeout(() => host.lost(), GIVE_UP_MS);
+      giveUp ??= setTimeout(() => host.lost(), host.resumable() ? RESUME_AFTER_MS : GIVE_UP_MS);
       recover().catch(ignore);
       host.reconnecting(true);
     }

@@ -23,6 +23,7 @@ export class Sound {
   readonly microphone: MediaStreamTrack;
   readonly #speaker = new Audio();
   readonly #window = new Float32Array(METER_SAMPLES);
+  readonly #duplexes = new Set<AudioWorkletNode>();
   #graph: Graph | undefined;
 
   constructor(microphone: MediaStreamTrack) {
@@ -61,7 +62,14 @@ export class Sound {
     });
     microphone.connect(node).connect(context.destination);
     node.connect(output);
+    this.#duplexes.add(node);
     return node;
+  }
+
+  closeDuplex(node: AudioWorkletNode): void {
+    if (!this.#duplexes.delete(node)) return;
+    this.#graph?.microphone.disconnect(node);
+    node.disconnect();
   }
 
   close(): void {

@@ -57,14 +57,7 @@ export async function dialWebRtc(
   const [mediaAtMs, dataAtMs] = await abortable(opened, signal);
   connected = true;
   keepConnected(host, peer, secret);
-  return {
-    kind: "webrtc",
-    instant: Boolean(ticketUsed),
-    mediaAtMs,
-    dataAtMs,
-    peerConnection: peer.connection,
-    send: (message) => peer.channel.send(message),
-  };
+  return peer.transport({ instant: Boolean(ticketUsed), mediaAtMs, dataAtMs });
 }
 
 async function connectsWithin(peer: Peer, timeoutMs: number, signal: AbortSignal) {

@@ -1,27 +1,33 @@
 /** Audio and events over a WebSocket. */
 
 import { AntiphonError, refusal } from "./errors.ts";
-import type { ServerEvent, Session } from "./events.ts";
+import type { ServerEvent } from "./events.ts";
 import { decodePcm, encodePcm } from "./pcm.ts";
 import { Resampler } from "./resampler.ts";
-import type { Host, Transport } from "./transport.ts";
+import type { Host, Resumption, Transport } from "./transport.ts";
 import { abortable, onAbort } from "./wait.ts";
 
 type Message = ServerEvent | { type: "session.output_audio.delta"; delta: string };
 
+const GIVEN_UP = 4000;
 const DEFAULT_FORMAT = { type: "audio/pcm", rate: 24_000 };
 /** About 2 s of audio. While a stalled socket holds more, the microphone's frames are dropped. */
 const UNSENT_LIMIT_BYTES = 128 * 1024;
 
-/** Starts the secret's session or, with `fallbackId`, takes over one that WebRTC did not reach. */
+/** Starts the secret's session, takes over one by its ID that WebRTC did not reach, or resumes. */
 export async function dialWebSocket(
   host: Host,
   secret: string,
-  fallbackId?: string,
+  earlier?: string | Resumption,
 ): Promise<Transport> {
   const duplex = await abortable(host.sound.openDuplex(), host.signal);
   const protocols = ["antiphon", `antiphon-secret.${secret}`];
-  const socket = new WebSocket(host.api.socketUrl(fallbackId), protocols);
+  let query = earlier ? `?fallback=${earlier}` : "";
+  if (typeof earlier === "object") {
+    query = `?resume=${earlier.sessionId}&after=${earlier.after()}`;
+    protocols.push(`antiphon-resume.${earlier.token}`);
+  }
+  const socket = new WebSocket(host.api.socketUrl(query), protocols);
   const { promise: accepted, resolve, reject } = Promise.withResolvers<void>();
   let play: ((base64: string) => void) | undefined;
 
@@ -31,9 +37,8 @@ export async function dialWebSocket(
     if (!play) {
       // Any first message but an error will do, since an allow-list may hide `session.started`.
       if (message.type === "error") return reject(refusal(message.error));
-      const session = message.type === "session.started" ? message.session : undefined;
       try {
-        play = streamAudio(socket, duplex, wireRateHz(session));
+        play = streamAudio(socket, duplex, wireRateHz(message));
       } catch (error) {
         return reject(error);
       }
@@ -45,9 +50,10 @@ export async function dialWebSocket(
 
   const release = () => {
     socket.onclose = socket.onmessage = null;
-    socket.close(1000);
+    // Any other code leaves a resumable session waiting.
+    socket.close(host.replaced() ? GIVEN_UP : 1000);
     duplex.port.close();
-    duplex.disconnect();
+    host.sound.closeDuplex(duplex);
   };
   onAbort(host.signal, release);
   await abortable(accepted, host.signal).catch((error) => {
@@ -64,8 +70,10 @@ export async function dialWebSocket(
   };
 }
 
-function wireRateHz(session: Session | undefined): number {
-  const { type, rate } = session?.audio?.format ?? DEFAULT_FORMAT;
+function wireRateHz(first: Message): number {
+  const started = first.type === "session.started" ? first.session.audio?.format : undefined;
+  const resumed = first.type === "antiphon.session.resumed" ? first.audio_format : undefined;
+  const { type, rate } = started ?? resumed ?? DEFAULT_FORMAT;
   if (type === DEFAULT_FORMAT.type) return rate;
   const message = `The browser client needs audio/pcm, but the session uses ${type}.`;
   throw new AntiphonError("unsupported_format", message);

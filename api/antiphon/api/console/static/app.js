@@ -62,6 +62,7 @@ function start() {
   present(call);
   call.on("state", showState);
   call.on("error", ({ error }) => show("#problem", error.message));
+  call.on("antiphon.session.resumed", () => show("#problem", ""));
   call.on("session.delegation.created", ({ delegation: { id, target } }) => {
     if (target !== "client") return;
     call.send({ type: "session.commentary.append", content: DECLINED, delegation_id: id });

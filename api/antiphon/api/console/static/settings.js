@@ -41,7 +41,7 @@ export class Settings {
       instructions: this.#instructions.value.trim() || undefined,
       audio: voice ? { output: { voice } } : undefined,
       delegation: backend ? { type: "responses", responses: { model: backend } } : undefined,
-      antiphon: { events: true, timezone: backend ? timeZone : undefined },
+      antiphon: { events: true, resume: true, timezone: backend ? timeZone : undefined },
     };
   }
 
