@@ -103,6 +103,18 @@ def test_a_reply_of_the_models_own_goes_on_whole(fleet, fault):
     old.frozen = False
 
 
+def test_a_stop_that_a_dead_worker_never_got_still_stops_the_reply(fleet):
+    line = fleet.dial(**OPT_IN)
+    line.send(wire.append("commentary", "Greet the caller, and tell them about the weather."))
+    fleet.until(lambda: words(line, "assistant"))
+    line.worker.frozen = True
+    line.send({"type": "antiphon.speech.stop"})
+    said = text_of(line, "assistant")
+    line.worker.abort()
+    fleet.tick(100)
+    assert line.epoch == 1 and text_of(line, "assistant") == said
+
+
 def test_a_crash_before_the_answer_loses_no_question(fleet):
     line = fleet.dial(instructions="Answer in one short sentence.")
     say(line, "What is the capital of Italy?")

@@ -38,7 +38,7 @@ class Session(Protocol):
     def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
         """Keeps up with the instance that leads, and says if it could take over from here.
 
-        It leads from its first `step`, which may come whatever it has said.
+        It leads from the first call of any other method, which may come whatever it has said.
         """
 
     def add_context(self, number: int, context: Context) -> None: ...

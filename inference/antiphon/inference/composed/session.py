@@ -44,7 +44,7 @@ class ComposedSession:
         """`brief` is what the voice has of the instructions, if another model is the voice."""
         voice, compute = parts.voice(setup.voice), parts.compute
         try:
-            self._dialogue = Dialogue(parts.chat, setup.instructions)
+            self._dialogue = Dialogue(parts.chat, setup.instructions, (), parts.history_tokens)
         except TooLong as error:
             raise SetupError("instructions", str(error)) from error
         self._author, self._voice, self._compute = parts.new_author(), voice, compute
@@ -87,6 +87,7 @@ class ComposedSession:
         return at_seam and warm
 
     def add_context(self, number: int, context: Context) -> None:
+        self._lead()
         try:
             self._dialogue.add_context(self._desk.add_context(context))
         except (TooLong, Full) as error:
@@ -95,12 +96,14 @@ class ComposedSession:
             self._notes.append(Applied(number))
 
     def direct(self, direction: Direction) -> None:
+        self._lead()
         self._desk.direct(direction)
         if isinstance(direction, StopSpeech):
             self._dialogue.drop_cues()
             self._stopped = self._floor.speaking
 
     def hush(self, on: bool) -> None:
+        self._lead()
         self._hushed = on
         if on:
             self._floor.finished(0, asked=False)
@@ -118,8 +121,7 @@ class ComposedSession:
 
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
-        if self._understudy:
-            self._take_over(self._understudy, now_ms)
+        self._lead()
         self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
         utterance, desk = self._listener.utterance, self._desk
         desk.step(now_ms, hearing=bool(utterance) or self._dialogue.turn_waits)
@@ -147,9 +149,13 @@ class ComposedSession:
         self._read_ahead("")
         return self._warming_tokens - self._warm_tokens <= _WARM_TOKENS
 
-    def _take_over(self, understudy: Understudy, now_ms: int) -> None:
+    def _lead(self) -> None:
+        if self._understudy:
+            self._take_over(self._understudy)
+
+    def _take_over(self, understudy: Understudy) -> None:
         self._understudy, self._told = None, [understudy.bookmark, understudy.unspoken]
-        if recital := understudy.hand_over(now_ms):
+        if recital := understudy.hand_over():
             self._sounding = recital
             self._recitals.adopt(recital)
             self._floor.resume()

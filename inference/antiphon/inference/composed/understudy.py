@@ -65,18 +65,16 @@ class Understudy:
             return bool(listener.utterance and not listener.utterance.caller.quiet_ms)
         return not (unspoken.owes_answer or unspoken.cues or unspoken.waiting)
 
-    def hand_over(self, now_ms: int) -> Recital | None:
+    def hand_over(self) -> Recital | None:
         """Takes on all that the lead had yet to do, and returns what it was saying."""
         dialogue, unspoken = self._dialogue, self.unspoken
-        # A cue may have come before our first frame, as a greeting does.
-        dialogue.cues = [*unspoken.cues, *dialogue.cues]
-        dialogue.turn_waits = unspoken.owes_answer
+        dialogue.cues, dialogue.turn_waits = list(unspoken.cues), unspoken.owes_answer
         if utterance := self._listener.utterance:
             utterance.adopt(self._reported)
         elif not unspoken.sounding:
             dialogue.heard(" ".join(word.text for word in self._reported))
         if self._turn_open:
-            self._desk.tasks.keep_holding(now_ms)
+            self._desk.tasks.keep_holding()
         agenda, said = self._desk.agenda, unspoken.said_words
         agenda.lines += [Line(p.text, p.task, filler=p.filler) for p in unspoken.waiting]
         if not (self._rest and self._rest.playout.said_words == said):

@@ -22,11 +22,13 @@ class Tasks:
         self._tell = tell
         self._draft: Task | None = None
         self._now_ms = self._drafted_ms = self._held_until_ms = 0
-        self._holding = False
+        self._holding = self._inherited = False
 
     def step(self, now_ms: int, hearing: bool) -> None:
         """Starts a frame. The caller's turn is in progress while we are `hearing` them."""
         self._now_ms = now_ms
+        if self._inherited:
+            self._inherited, self._held_until_ms = False, now_ms + SECOND_THOUGHTS_MS
         if not hearing:
             self.withdraw()
         self._hold(now_ms < self._held_until_ms or (hearing and bool(self.open or self._draft)))
@@ -66,9 +68,9 @@ class Tasks:
         if len(self.open) > MOST_OPEN:
             self.close(next(iter(self.open)))
 
-    def keep_holding(self, now_ms: int) -> None:
+    def keep_holding(self) -> None:
         """The turn was open under another instance, and it is not known for how much longer."""
-        self._holding, self._held_until_ms = True, now_ms + SECOND_THOUGHTS_MS
+        self._holding = self._inherited = True
 
     def close(self, number: int | None) -> None:
         if number is not None:

@@ -105,8 +105,8 @@ class NativeSession(ComposedSession):
         return True
 
     @override
-    def _take_over(self, understudy: Understudy, now_ms: int) -> None:
-        super()._take_over(understudy, now_ms)
+    def _take_over(self, understudy: Understudy) -> None:
+        super()._take_over(understudy)
         for frame in self._unstepped:
             if frame.index > self._replayed_until:
                 self._line.inputs.append(Input(frame.index, frame.heard, False, frame.spoken))
