@@ -7,7 +7,8 @@ STATIC := api/antiphon/api/console/static
 BIOME := $(NODE_BIN)/biome check --error-on-warnings --indent-style space --line-width 100 \
 	sdk_js/src sdk_js/test $(STATIC)/*.* tests/browser examples/browser
 
-.PHONY: install install-native run test test-js sdk soak lock frameworks llama
+.PHONY: install install-native run sdk soak lock frameworks llama lint
+.PHONY: test test-tools test-js test-light test-computed test-spoken
 
 install: .venv/.installed
 
@@ -17,12 +18,24 @@ install-native: install
 run: install
 	@$(BIN)/antiphon serve
 
-test: install .venv/.installed-dev tests/js/node_modules frameworks test-js
+test: test-tools
+	$(MAKE) --jobs 2 --no-print-directory test-light lint test-computed
+	$(MAKE) --no-print-directory test-spoken
+
+test-tools: install .venv/.installed-dev tests/js/node_modules sdk_js/node_modules frameworks
+
+lint: test-js
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -m "not soak"
+	nice -n 19 $(BIN)/mypy
+
+# tests/lanes.py says which tests each has.
+test-light test-spoken:
+	$(BIN)/pytest -m "$(@:test-%=%) and not soak"
+
+test-computed:
+	nice -n 19 $(BIN)/pytest -m "computed and not soak"
 
 test-js: sdk_js/node_modules
 	$(BIOME)

@@ -3,7 +3,7 @@ from hypothesis import settings
 
 from tests.server import running_server
 
-pytest_plugins = ["tests.commands", "tests.databases"]
+pytest_plugins = ["tests.commands", "tests.databases", "tests.lanes"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
