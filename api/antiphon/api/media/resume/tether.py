@@ -188,7 +188,7 @@ class Tether:
 
     def _must_be_stored(self, event: events.ServerEvent) -> bool:
         match event:
-            case events.MessageFinal() | events.AcknowledgementFinal():
+            case events.MessageFinal() | events.AcknowledgementFinal() | events.ContextAppended():
                 return True
             case events.ResponseEvent(event={"type": "response.output_item.done", "item": item}):
                 return item["type"] in CLIENT_CALLS and not self._toolbox.classify(item)[1]
