@@ -21,7 +21,7 @@ def upgrade() -> None:
         sa.Column("saved_unix_ms", sa.BigInteger, nullable=False),
         sa.Column("until_unix_ms", sa.BigInteger, nullable=False),
         sa.Column("vacant", sa.Boolean, nullable=False),
-        sa.Column("wanted", sa.Boolean, nullable=False),
+        sa.Column("wanted", sa.String(128)),
     )
     op.create_table(
         "checkpoint_parts",

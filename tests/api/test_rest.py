@@ -13,7 +13,6 @@ UNBUILT = [
     ("POST", "/live_1/accept", "SIP"),
     ("POST", "/live_1/reject", "SIP"),
     ("POST", "/live_1/refer", "SIP"),
-    ("POST", "/live_1/fork", "Forking"),
 ]
 
 
@@ -48,7 +47,7 @@ def test_an_unbuilt_route_is_refused_by_name(echo_server, method, path, feature)
     ("path", "status", "code"),
     [
         ("/live/sessions/live_1/attach", 404, "not_found"),
-        ("/live/sessions/live_1/fork", 400, "unsupported_feature"),
+        ("/live/sessions/live_1/fork", 404, "not_found"),
         ("/realtime", 404, "not_found"),
     ],
 )

@@ -176,12 +176,13 @@ def restore(
         unsure = client_is_ahead and bool(prompt.settings_of(desk).tools)
         for run in runs:
             streams = run.phase is Phase.STREAMING
-            if (streams and prompt.acts(desk)) or (unsure and run.phase is not Phase.OVER):
+            if (streams and prompt.acts(desk)) or (unsure and run.thinking):
                 run._fail(_interrupted())
             elif streams:
                 _break_off(run)
     decisions._items = stock.decision_items
     decisions._event_ids.extend(stock.decision_event_ids)
+    decisions._wants_warming &= not work.evaluations
     for place, turn, event_id in work.evaluations:
         if client_is_ahead:
             desk.end(every[place], "failed", _interrupted().about(event_id))

@@ -177,9 +177,9 @@ class Rejoin(Record, frozen=True):
 
 
 class Release(Record, frozen=True):
-    """Another process is waiting to take these sessions up. The answer is `Done`."""
+    """Another process is waiting to take the session up. The answer is `Done`."""
 
-    session_ids: list[str]
+    session_id: str
 
 
 class Evict(Record, frozen=True):

@@ -75,10 +75,8 @@ class Follower:
     async def rejoin(self, request: control.Rejoin) -> control.Outcome | None:
         return await self._request(request, control.Outcome)
 
-    async def release(self, session_ids: list[str]) -> None:
-        """Also stores their last checkpoints."""
-        await self._request(control.Release(session_ids), control.Done)
-        await self.catch_up()
+    async def release(self, session_id: str) -> bool:
+        return await self._request(control.Release(session_id), control.Done) is not None
 
     async def census(self) -> control.Census | None:
         return await self._request(control.Count(), control.Census)

@@ -16,6 +16,7 @@ from antiphon.api.fleet.follower import Follower
 from antiphon.api.http.gateway import BEGIN_TIMEOUT_S, Gateway, no_session, unavailable
 from antiphon.api.media.resume.tether import CHECKPOINT_INTERVAL_S, token_digest
 from antiphon.api.protocol.errors import ProtocolError
+from antiphon.api.protocol.names import resolve_model
 from antiphon.api.records import checkpoints
 from antiphon.api.store.resume_tables import ResumeRow
 from antiphon.api.store.sessions import Owner
@@ -38,7 +39,7 @@ class Resumes:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self) -> None:
-        await asyncio.gather(self._release_wanted(), self._end_lapsed())
+        await asyncio.gather(self._grant_wishes(), self._end_lapsed())
 
     async def fetch(self, session_id: str, token: str, after: int) -> Follower:
         """Returns the media process that has the session now. A refusal leaves it as it was."""
@@ -58,7 +59,7 @@ class Resumes:
             await self._gateway.hang_up(row)
             return
         # An owner that ignores the request finds out when it next stores anything.
-        row = await self._await_release(row, resume)
+        row = await self._ask_owner(row, resume, "hang_up")
         which = self._database, row, "close_requested", time.time(), BOOKKEEPERS
         if not await asyncio.to_thread(checkpoints.end, *which):
             raise unavailable()
@@ -94,11 +95,12 @@ class Resumes:
         if resume.until_unix_ms < 1000 * time.time():
             message = f"The session '{row.id}' was not resumed within its grace period."
             raise ProtocolError("session_closed", message)
+        resolve_model(row.engine, self._gateway.roster.models)
         follower, report = await self._gateway.least_busy()
         caller = Caller(row.project_id, row.key_id)
         # A slot that it still has is the one that it gets. One that it has lost may be taken.
         async with self._gateway.warden.admission(row.id, caller):
-            await self._await_release(row, resume)
+            await self._ask_owner(row, resume, "release")
             owner = Owner(self._gateway_id, follower.media_id, report.boot_id)
             now_ms = int(1000 * time.time())
             claim = await asyncio.to_thread(checkpoints.claim, self._database, row, owner, now_ms)
@@ -115,11 +117,13 @@ class Resumes:
             outcome.raise_fault()
             return None if outcome.stale else follower
 
-    async def _await_release(self, row: SessionRow, resume: ResumeRow) -> SessionRow:
-        """An owner that is alive writes a last checkpoint, so that nothing is lost."""
+    async def _ask_owner(
+        self, row: SessionRow, resume: ResumeRow, wish: checkpoints.Wish
+    ) -> SessionRow:
+        """One that is alive does it itself, so that nothing is lost. Returns the row by then."""
         if resume.vacant or resume.saved_unix_ms < 1000 * (time.time() - _SILENT_S):
             return row
-        await asyncio.to_thread(checkpoints.want, self._database, row.id)
+        await asyncio.to_thread(checkpoints.want, self._database, row.id, wish)
         deadline_s = time.monotonic() + RELEASE_WAIT_S
         while True:
             await asyncio.sleep(RELEASED_INTERVAL_S)
@@ -127,7 +131,7 @@ class Resumes:
             if now is None or now.vacant or not now.wanted or time.monotonic() >= deadline_s:
                 return row
 
-    async def _release_wanted(self) -> None:
+    async def _grant_wishes(self) -> None:
         followers = self._gateway.followers
         while True:
             await asyncio.sleep(WANTED_INTERVAL_S)
@@ -135,8 +139,12 @@ class Resumes:
                 with suppress(SQLAlchemyError):
                     which = self._database, self._gateway_id
                     wanted = await asyncio.to_thread(checkpoints.wanted_from, *which)
-                    for media_id in {media_id for _, media_id in wanted} & followers.keys():
-                        await followers[media_id].release([i for i, m in wanted if m == media_id])
+                    for session_id, media_id, wish in wanted:
+                        if follower := followers.get(media_id):
+                            grant = follower.release if wish == "release" else follower.hang_up
+                            await grant(session_id)
+                    if wanted:
+                        await self._gateway.catch_up()
 
     async def _end_lapsed(self) -> None:
         """After an outage of the database, the other gateways get time to catch up."""

@@ -105,11 +105,13 @@ class Call:
 
     def release(self, error: ProtocolError) -> None:
         """Lets a resumable session go, for another process to take up, and ends any other."""
-        if self.tether and self.session.state is State.RUNNING:
+        if self.tether is None or self.session.state is not State.RUNNING:
+            self.close("connection_lost", error)
+        elif self.session.delegator.desk.closing:
+            self.close("close_requested")
+        else:
             self._step(self.tether.release, self._clock_s())
             self.abandon(error)
-        else:
-            self.close("connection_lost", error)
 
     def abandon(self, error: ProtocolError) -> None:
         """The session is another's now, so this copy ends and leaves no record of that."""

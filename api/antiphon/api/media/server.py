@@ -15,6 +15,7 @@ from antiphon.api.media.clock import Clock
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.switchboard import Switchboard
 from antiphon.api.media.websocket import tune
+from antiphon.api.protocol.errors import connection_replaced
 from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S, MAX_CONNECTIONS
 from antiphon.inference.link.connection import Connection
 from antiphon.inference.link.entries import Record
@@ -137,7 +138,8 @@ class MediaServer:
             case control.Rejoin():
                 answer(board.rejoin(request))
             case control.Release():
-                board.release(request.session_ids)
+                if call := board.calls.get(request.session_id):
+                    call.release(connection_replaced())
                 answer(control.Done())
             case control.Evict():
                 board.evict(request.epochs)

@@ -139,10 +139,6 @@ class Switchboard:
         self.port.join(peer.id, call, peer.terms, request.after)
         return control.Outcome(None)
 
-    def release(self, session_ids: Sequence[str]) -> None:
-        for call in filter(None, map(self.calls.get, session_ids)):
-            call.release(connection_replaced())
-
     def evict(self, epochs: Mapping[str, int]) -> None:
         for session_id, epoch in epochs.items():
             if (call := self.calls.get(session_id)) and call.session.journal.epoch <= epoch:

@@ -6,7 +6,7 @@ owner's is stored.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 from sqlalchemy import and_, delete, or_, select, update
@@ -24,6 +24,9 @@ DEAD_AFTER_MS = 60_000
 # However late the claim, the client gets this long to connect.
 _LEAST_WAIT_MS = 3_000
 _BATCH_SESSIONS = 100
+
+
+type Wish = Literal["release", "hang_up"]
 
 
 class Claim(NamedTuple):
@@ -48,15 +51,16 @@ def find(database: Database, session_id: str) -> tuple[SessionRow, ResumeRow | N
     return row, resume
 
 
-def want(database: Database, session_id: str) -> None:
+def want(database: Database, session_id: str, wish: Wish) -> None:
     with database.begin() as db:
-        db.execute(update(ResumeRow).filter_by(session_id=session_id).values(wanted=True))
+        db.execute(update(ResumeRow).filter_by(session_id=session_id).values(wanted=wish))
 
 
-def wanted_from(database: Database, gateway_id: str) -> list[tuple[str, str]]:
-    """Each one's ID, and that of its media process."""
-    query = select(SessionRow.id, SessionRow.media_id).join(ResumeRow)
-    query = query.where(ResumeRow.wanted, ~ResumeRow.vacant, SessionRow.gateway_id == gateway_id)
+def wanted_from(database: Database, gateway_id: str) -> list[tuple[str, str, str | None]]:
+    """Each one's ID, that of its media process, and the wish."""
+    query = select(SessionRow.id, SessionRow.media_id, ResumeRow.wanted).join(ResumeRow)
+    query = query.where(ResumeRow.wanted.is_not(None), ~ResumeRow.vacant)
+    query = query.where(SessionRow.gateway_id == gateway_id)
     with database() as db:
         return list(db.execute(query).tuples())
 
@@ -71,7 +75,7 @@ def claim(database: Database, seen: SessionRow, owner: Owner, now_ms: int) -> Cl
         row.epoch, row.gateway_id = row.epoch + 1, owner.gateway_id
         row.media_id, row.media_boot_id = owner.media_id, owner.boot_id
         # Until the new owner's first checkpoint, in case it never gets the session.
-        resume.vacant, resume.wanted = True, False
+        resume.vacant, resume.wanted = True, None
         resume.until_unix_ms = max(resume.until_unix_ms, now_ms + _LEAST_WAIT_MS)
         parts = db.execute(select(PartRow.name, PartRow.data).filter_by(session_id=row.id))
         return Claim(row, dict(parts.tuples().all()), resume.until_unix_ms)

@@ -16,8 +16,8 @@ class ResumeRow(Base):
     until_unix_ms: Mapped[int]
     # Whether it is known that no media process has the session.
     vacant: Mapped[bool]
-    # Whether another gateway is waiting for that.
-    wanted: Mapped[bool] = mapped_column(default=False)
+    # What another gateway has asked of its owner: "release" or "hang_up".
+    wanted: Mapped[str | None]
 
 
 class PartRow(Base):

@@ -21,6 +21,7 @@ from antiphon.api.media.session import Session
 from antiphon.api.media.standby import FRAMES_PER_S
 from antiphon.api.protocol.client_events import ContextAppend
 from antiphon.api.protocol.config import SessionConfig
+from antiphon.api.protocol.server_events import VoiceChanged
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Context, Entry, Role, Summary
@@ -61,6 +62,7 @@ class _Pendings(Struct):
     standings: list[Entry]
     unanswered: list[link.Append | link.Direct]
     appends: dict[int, tuple[dict[str, Any], Context, int]]
+    voice_change: dict[str, Any] | None
 
 
 class Writer:
@@ -136,6 +138,7 @@ class Writer:
                 number: (one.event.model_dump(), one.context, one.start_ms)
                 for number, one in session._appends._pending.items()
             },
+            change.model_dump() if (change := session._voice_change._pending) else None,
         )
 
 
@@ -193,6 +196,8 @@ def _restore_memory(session: Session, parts: Mapping[str, bytes]) -> None:
             crew.append(message.number, message.context)
         else:
             crew.direct(message.direction)
+    if pending.voice_change:
+        session._voice_change._pending = VoiceChanged.model_validate(pending.voice_change)
     for number, (event, *rest) in pending.appends.items():
         session._appends._pending[number] = _Pending._make([ContextAppend(**event), *rest])
 

@@ -177,7 +177,9 @@ class Tether:
 
     def _write(self, now_s: float, released: bool) -> None:
         offset_s, parts = self._session.unix_offset_s, self._writer.changes(released)
-        until_s = min(self.until_s or now_s + self._grace_s, self._session.ends_s)
+        # A crash may come at any time before the next checkpoint.
+        latest_s = now_s + self._grace_s + (0 if released else CHECKPOINT_INTERVAL_S)
+        until_s = min(self.until_s or latest_s, self._session.ends_s)
         entry = Checkpoint(self._digest, parts, now_s + offset_s, until_s + offset_s, released)
         self._written_s, self._written = now_s, self._journal.add(entry)
         self._is_urgent = self._is_wanted = False
