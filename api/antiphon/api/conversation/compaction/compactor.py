@@ -80,7 +80,8 @@ class Compactor:
         fresh: list[Line] = []
         for line in lines.read(plan.older):
             fresh.append(line)
-            yield
+            if len(fresh) % 4 == 0:
+                yield
         request = self._ask([*earlier, *fresh], plan, context)
         points = yield from digest.gather(earlier, fresh)
         chosen = yield from digest.choose(points, plan.room)

@@ -10,7 +10,7 @@ from antiphon.inference.link.entries import Word
 
 # Shares of the context. Together they leave a good part of it below the next compaction.
 _RECENT_SHARE, _LAST_TURN_SHARE = 0.1, 0.2
-_SUMMARY_SHARE, _BRIEFS_SHARE, _BOTH_SHARE = 0.35, 0.2, 0.45
+_SUMMARY_SHARE, _BRIEFS_SHARE, _BOTH_SHARE = 0.38, 0.2, 0.46
 # Less than this is not worth a handoff.
 _LEAST_SHARE = 0.1
 _MOST_QUESTION_WORDS = 24

@@ -6,7 +6,9 @@ spread it out.
 
 from collections.abc import Generator, Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
+from statistics import fmean
 
 from antiphon.api.conversation.compaction.gist import Gist, gist, words
 from antiphon.api.conversation.compaction.lines import Line, Source, join, sentences
@@ -21,6 +23,7 @@ _LEAST_RESTORED_WORTH = 3
 # What the application or a model chose to say counts for more, and the voice's own talk for less.
 _BONUSES: dict[Source, float] = {"Caller": 0, "Assistant": -2.5, "Application": 2, "Summary": 4}
 _ANSWER_BONUS, _CORRECTION_BONUS, _NEWEST_BONUS = 1.5, 1, 0.5
+_OPENING_BONUS, _OPENING_POINTS, _NEIGHBOURS = 1.5, 4, 3
 _CHARS_PER_POINT = 120
 _SHORT_ANSWER_WORDS, _MOST_ASKED_CHARS, _MOST_JOINED_CHARS = 4, 120, 320
 # How far back a correction is looked for.
@@ -28,7 +31,7 @@ _MOST_COMPARED = 128
 _APOLOGIES = frozenset({"correction", "changed", "mistake", "wrong", "oops", "new", "scratch"})
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Point:
     """A line to keep or drop whole. It is kept only with the one that it is `amended_by`."""
 
@@ -40,12 +43,12 @@ class Point:
     def size(self) -> int:
         return weigh(str(self.line)) + 1
 
-    @property
+    @cached_property
     def worth(self) -> float:
         line, gist = self.line, self.gist
         if gist.is_empty or (line.source == "Assistant" and (gist.asks or not gist.details)):
             return 0
-        bonus = _BONUSES[line.source] + _ANSWER_BONUS * bool(line.asked and gist.details)
+        bonus = _BONUSES[line.source] + _ANSWER_BONUS * bool(line.asked)
         bonus += _CORRECTION_BONUS * (gist.corrects and bool(gist.details))
         return gist.worth + bonus - len(line.text) / _CHARS_PER_POINT
 
@@ -80,9 +83,14 @@ def choose(points: list[Point], room: int, least_worth: float = _LEAST_WORTH) ->
     """The best that fit in `room`, in their order. Of two alike, the newer wins."""
     worths: dict[Point, float] = {}
     for at, point in enumerate(points):
-        if (worth := point.worth) >= least_worth:
-            worths[point] = worth + _NEWEST_BONUS * at / len(points)
-        if at % 16 == 0:
+        if point.worth:
+            # Business comes in runs, as small talk does, and a call opens with its purpose.
+            around = points[max(0, at - _NEIGHBOURS) : at + _NEIGHBOURS + 1]
+            worth = fmean([point.worth, fmean([max(0, one.worth) for one in around])])
+            worth = max(worth, point.worth) + _OPENING_BONUS * (at < _OPENING_POINTS)
+            if worth >= least_worth:
+                worths[point] = worth + _NEWEST_BONUS * at / len(points)
+        if at % 8 == 0:
             yield
     present, kept = set(points), set[Point]()
     for at, point in enumerate(sorted(worths, key=worths.__getitem__, reverse=True)):
@@ -110,7 +118,8 @@ def complete(notes: str, points: list[Point], room: int) -> Work[list[Line]]:
     text = join(own)
     known, missed = set(words(text.lower())), []
     for at, point in enumerate(points):
-        if not (point.amended_by or point.gist.details.keys() <= known):
+        counts = point.line.source != "Assistant" and not point.amended_by
+        if counts and not point.gist.details.keys() <= known:
             missed.append(point)
         if at % 64 == 0:
             yield
@@ -121,7 +130,7 @@ def _prompt(text: str, own: Gist, before: Line | None) -> str:
     """The assistant's words, if they ask for something in particular."""
     if own.is_empty and own.confirms and before and before.source == "Assistant":
         text = f"{before.text} {text}"
-    elif own.is_empty or not (text.endswith("?") or own.invites):
+    elif not own.invites:
         return ""
     return text if len(text) <= _MOST_ASKED_CHARS else text[-_MOST_ASKED_CHARS:].partition(" ")[2]
 
@@ -142,11 +151,14 @@ def _goes_on(held: Line, line: Line, own: Gist) -> bool:
     """A recogniser puts full stops in pauses, and "His name is Rex" needs the sentence before."""
     if line.source != held.source or len(held.text) + len(line.text) > _MOST_JOINED_CHARS:
         return False
-    if line.source != "Caller" or line.asked or own.asks:
-        return held.text.endswith(".") and line.text[0].islower()
     if held.text.endswith(".") and line.text[0].islower():
         return True
-    return bool(own.details) and (own.leans or not own.topic)
+    if line.source != "Caller" or line.asked or own.asks or own.corrects or not own.details:
+        return False
+    # Or "I read that wrong", and then the right version.
+    return (
+        own.leans or not own.topic or ((before := gist(held.text)).corrects and not before.details)
+    )
 
 
 def _add(points: dict[str, Point], line: Line) -> None:
@@ -155,23 +167,27 @@ def _add(points: dict[str, Point], line: Line) -> None:
         # A plain "yes" is worth what it agrees to.
         asked = gist(line.asked.rstrip("?"))
         details = asked.details if own.is_empty else own.details
-        own = replace(own, details=details, topic=own.topic | asked.topic, tone=asked.tone)
+        own = replace(own, details=details, topic=own.topic | asked.topic, tone=max(0, asked.tone))
     point = Point(line, own)
     if own.is_empty:
         return
     points.pop(key := str(line).lower(), None)
-    if line.source == "Caller" and own.corrects and not own.asks:
+    if line.source == "Caller" and (own.corrects or own.defines) and not own.asks:
         _correct(points, point)
     points[key] = point
 
 
 def _correct(points: dict[str, Point], new: Point) -> None:
-    """Ties a correction to what it corrects, or drops that if it has nothing more to say."""
+    """Ties a correction to what it corrects, or drops that if it has nothing more to say.
+
+    A second value for the same thing may be a correction or not, so both stay.
+    """
     ours, kinds = new.gist, set(new.gist.details.values())
     best: tuple[float, str] = 0, ""
     latest = (one for one in reversed(points.items()) if one[1].line.source == "Caller")
     for back, (key, old) in enumerate(islice(latest, _MOST_COMPARED)):
-        theirs = old.gist
+        if (theirs := old.gist).topic != ours.topic and not ours.corrects:
+            continue
         shared = len(ours.topic & theirs.topic) + len(ours.details.keys() & theirs.details.keys())
         # "Sorry, Thursday" can only be about the last day that was named.
         alike = not ours.topic and back < 3 and not kinds.isdisjoint(theirs.details.values())
@@ -180,7 +196,7 @@ def _correct(points: dict[str, Point], new: Point) -> None:
     if best[0] < 1 / 4:
         return
     old = points[best[1]]
-    restates = ours.topic >= old.gist.topic and ours.topic - old.gist.topic <= _APOLOGIES
+    restates = ours.corrects and ours.topic - _APOLOGIES == old.gist.topic - _APOLOGIES
     if restates and ours.topic and [*ours.details.values()] == [*old.gist.details.values()]:
         del points[best[1]]
     old.amended_by = new

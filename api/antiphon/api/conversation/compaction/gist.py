@@ -49,7 +49,7 @@ _DAYS = _words("""
     fridays saturdays sundays january february march april june july august september october
     november december
 """)
-_WORD = re.compile(r"[^\W_]+(?:['@.:/-][^\W_]+)*")
+_WORD = re.compile(r"[^\W_]+(?:(?:['@.:/-]|,(?=\d{3}))[^\W_]+)*")
 
 
 def _any_of(phrases: str) -> re.Pattern[str]:
@@ -67,13 +67,16 @@ _MATTERS = _any_of(r"""
     please, make sure, cannot, can't (?!believe|wait|remember|say|think), do not, spel\w+, number,
     code, address, name, account, password, reference, e-?mail, phone, order\w*, book\w*, cancel\w*,
     appointment, reserv\w+, deliver\w*, pay\w*, paid, budget, deadline, due, born, birthday,
-    i'd like, i would like, i want, we'd like, we want
+    i'd like, i would like, i want, we'd like, we want, rather, ha(?:s|ve) to, tell (?!me),
+    won't, doesn't, isn't, broke\w*, leak\w*, noise, error, problem, damage\w*, missing, stopped,
+    pain\w*, hurts?, sick, charge\w*, refund\w*, urgent\w*
 """)
 _MUSES = _any_of(r"""
     i (?:think|guess|suppose|wonder|bet|hope|wish|heard|hear|read|saw|watched|love|feel|remember),
     apparently, honestly, probably, maybe, used to, the other \w+, last (?:night|weekend), lately,
-    yesterday, this morning, today, once, always wanted, one day, someday, really, pretty, so,
-    was, were, weather, funny, they say, someone, somebody, kind of, a bit, ages
+    yesterday, this morning, today, once, always wanted, one day, someday, really, pretty,
+    when i was, weather, funny, they say, kind of, a bit, ages,
+    i'd love, i've never, would have, i could, going to, supposed to, these days, back then
 """)
 _ASKS = re.compile(
     r"(?:(?:and|so|ok|okay|now|well|please)\W+)*"
@@ -86,7 +89,8 @@ _CORRECTS = re.compile(
     r"^(?:no|oh no|wait|oops)\b,? (?!problem|worries|thank)|, not\b|\b(?:actually|sorry|correction"
     r"|i meant|make (?:that|it)|instead|scratch that|changed?|moved|mistake|wrong|no longer)\b"
 )
-_INVITES = _any_of("please, tell me, give me, i need, i'll need, let me know")
+_INVITES = re.compile(r"\?$|\b(?:please|tell me|give me|i need|i'll need)\b")
+_OFFERS = _any_of("(?:what|anything) else, (?:can|may) i (?:help|assist), (?:hear|know) more")
 _CONFIRMS = re.compile(r"\b(?:right|correct|ok|okay|alright|work for you|sound good)\?$")
 _LEANS = re.compile(
     r"(?:(?:and|but|oh|um|uh|so|well|sure|okay|ok)\W+)*"
@@ -108,7 +112,7 @@ class Gist:
     leans: bool
     # Whether it says what something of the speaker's is.
     defines: bool
-    # Of an assistant: whether it asks to be told something, or whether it has that right.
+    # Of an assistant: whether it asks for something in particular, and for a yes or no.
     invites: bool
     confirms: bool
     # How much it sounds like a lasting fact or wish of the speaker's, and not like small talk.
@@ -123,7 +127,7 @@ class Gist:
         kinds = set(self.details.values())
         is_code = any(len(word) > 3 and not word.isalpha() for word in self.details)
         exactness = 2 * bool(kinds) + 0.5 * (len(kinds) > 1) + 0.5 * ("number" in kinds) + is_code
-        worth = exactness + 0.5 * min(len(self.topic), 2) + self.tone
+        worth = exactness + 0.5 * min(len(self.topic), 3) + self.tone
         return 0 if self.is_empty else worth / 4 if self.asks else worth
 
 
@@ -159,7 +163,7 @@ def gist(text: str) -> Gist:
         bool(_CORRECTS.search(lower)),
         bool(_LEANS.match(lower)),
         defines,
-        bool(_INVITES.search(lower)),
+        bool(_INVITES.search(lower) and not _OFFERS.search(lower)),
         bool(_CONFIRMS.search(lower)),
         tone,
     )

@@ -76,7 +76,7 @@ def sentences(source: Source, text: str) -> Iterator[Line]:
     for paragraph in text.splitlines():
         sentence = ""
         for word in paragraph.split():
-            sentence = f"{sentence} {word}" if sentence else word
+            sentence = f"{sentence} {word[:_MOST_SENTENCE_CHARS]}".lstrip()
             if is_sentence_end(word) or len(sentence) >= _MOST_SENTENCE_CHARS:
                 yield Line(source, sentence)
                 sentence = ""
