@@ -12,7 +12,6 @@ from antiphon.api.store.database import Database
 
 KEYS, USERS, MESSAGES, DAYS = 20, 10_000, 6, 28
 _COUNTS = "seconds, included_seconds, input_tokens, cached_tokens, output_tokens, amount_micros"
-_EACH_ALONE = {"isolation_level": "AUTOCOMMIT"}
 _SERIES = "WITH RECURSIVE series(n) AS (SELECT {} UNION ALL SELECT n + 1 FROM series WHERE n < {})"
 
 
@@ -88,17 +87,16 @@ class Filler:
             SELECT project_id, {month_start(self.end_s)}, sum(seconds), 0, sum(amount_micros), 0
             FROM usage_days WHERE day_start >= {month_start(self.end_s)} GROUP BY 1""",
         ]
-        with self.database.kw["bind"].connect().execution_options(**_EACH_ALONE) as db:
+        with self.database.kw["bind"].connect() as db:
             is_sqlite = db.dialect.name == "sqlite"
             # The rows are consistent as made, and checking their keys would double the time.
             quicker = ["PRAGMA foreign_keys = OFF", "PRAGMA cache_size = -1000000"]
             if not is_sqlite:
                 quicker = ["SET session_replication_role = replica", "SET work_mem = '512MB'"]
-            tidy = ["PRAGMA wal_checkpoint(TRUNCATE)"]
-            if not is_sqlite:
-                # As autovacuum would have done by now. SQLite never has any statistics.
-                tidy = ["VACUUM ANALYZE", "CHECKPOINT"]
+            # PostgreSQL gets its statistics as autovacuum would give them. SQLite never has any.
+            tidy = ["PRAGMA wal_checkpoint(TRUNCATE)"] if is_sqlite else ["ANALYZE", "CHECKPOINT"]
             for statement in *quicker, *statements, *tidy:
                 db.execute(text(statement))
+                db.commit()
             db.invalidate()
         self.count = count
