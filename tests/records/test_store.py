@@ -90,7 +90,7 @@ class Shop:
         gateway = SimpleNamespace(
             database=self.database, recordings=self.recordings, session=session
         )
-        serve = getattr(Records(gateway, SimpleNamespace(key=key)), route)
+        serve = getattr(Records(gateway, SimpleNamespace(key=key), resumes=None), route)
         tracemalloc.start()
         try:
             response = await serve(request(query, id=name))
