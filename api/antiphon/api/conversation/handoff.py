@@ -38,6 +38,9 @@ MOST_FRAMES = 30_000 // FRAME_MS
 _MOST_WAITING = 4_096
 # Long enough to read the longest prompt on two cores.
 SPARE_TIMEOUT_S = 60
+# After each spare in a row that came to nothing. It may be what crashes workers, and their other
+# sessions must have been forgiven before it does so a third time.
+_SPARE_RETRIES_S = 5, 75, 300
 
 type _Input = link.InputFrame | link.Append | link.Direct | link.Hush
 type Outgoing = (
@@ -56,11 +59,9 @@ class Instance:
 
 
 class Crew:
-    """`on_change` is called with each new lead, before that gets any input."""
+    """`on_change` is called for each new lead, before that gets any input."""
 
-    def __init__(
-        self, session_id: str, memory: Memory, on_change: Callable[[Instance], None]
-    ) -> None:
+    def __init__(self, session_id: str, memory: Memory, on_change: Callable[[], None]) -> None:
         self.lead: Instance | None = None
         self.spare: Instance | None = None
         # That of the latest instance to be asked for.
@@ -75,7 +76,7 @@ class Crew:
         self._sent = 0
         self._played = deque[link.Played](maxlen=MOST_FRAMES)
         self._hushed = self._in_filler = False
-        self._now_s, self._retry_s = 0.0, -math.inf
+        self._now_s, self._retry_s, self._failures = 0.0, -math.inf, 0
 
     @property
     def may_open(self) -> bool:
@@ -127,8 +128,20 @@ class Crew:
         elif self.lead and self.lead.epoch == epoch:
             self.lead, self._retry_s = None, -math.inf
 
+    def fail(self, epoch: int) -> None:
+        """That instance has broken, or was too slow. If the lead is left, it goes on a while."""
+        self.drop(epoch)
+        if self.lead:
+            self.put_off(_SPARE_RETRIES_S[self._failures])
+            self._failures = min(self._failures + 1, len(_SPARE_RETRIES_S) - 1)
+
     def put_off(self, delay_s: float) -> None:
         self._retry_s = self._now_s + delay_s
+
+    def hurry(self, most_s: float) -> None:
+        """Ends any wait that is longer than this."""
+        if self._retry_s > self._now_s + most_s:
+            self._retry_s = -math.inf
 
     def dismiss(self) -> None:
         """The session needs no engine for now. Audio up to here will never be heard."""
@@ -144,7 +157,7 @@ class Crew:
             if self.lead is None:
                 self._feed_spare()
             elif now_s - spare.asked_s > SPARE_TIMEOUT_S:
-                self.drop(spare.epoch)
+                self.fail(spare.epoch)
 
     # The engine's input.
 
@@ -194,12 +207,11 @@ class Crew:
             if not (fleeting or isinstance(note, link.Applied | link.Rejected | link.ReplyTiming)):
                 self._remember(note)
         self.suspicion.stepped()
-        if self.spare:
-            self._feed_spare()
-        else:
-            played, marked = self._played, self._memory.bookmark.index
-            while len(played) > BURST_FRAMES and (marked is None or played[0].index < marked):
-                played.popleft()
+        self._feed_spare()
+        marks = self._memory.bookmark.index, self.spare and self.spare.next_index
+        needed_from = min((mark for mark in marks if mark is not None), default=math.inf)
+        while len(self._played) > BURST_FRAMES and self._played[0].index < needed_from:
+            self._played.popleft()
 
     def _remember(self, entry: Entry) -> None:
         self._memory.add(entry)
@@ -243,7 +255,8 @@ class Crew:
         if self.lead:
             self.drop(self.lead.epoch)
         self.lead, self.spare, self.renewing, self._sent = spare, None, False, 0
+        self._failures = 0
         if self._hushed:
             self.to_worker.append(link.Hush(self._id, spare.epoch, True))
-        self._on_change(spare)
+        self._on_change()
         self._feed_lead(BURST_FRAMES)

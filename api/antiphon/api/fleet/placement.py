@@ -19,7 +19,10 @@ def on_duty[Worker: _Worker](able: Collection[Worker]) -> list[Worker]:
 
 
 def has_room(reports: Collection[Report], model: str, apart_from: str | None = None) -> bool:
-    """Whether some media process could open `model` now. Workers' slots are shared among them."""
+    """Whether some media process could open `model` now. Workers' slots are shared among them.
+
+    A session that is moved `apart_from` a worker is not given to another that is draining.
+    """
 
     def in_use(worker_id: str) -> int:
         return sum(report.workers[worker_id].sessions.get(model, 0) for report in reports)
@@ -29,6 +32,7 @@ def has_room(reports: Collection[Report], model: str, apart_from: str | None = N
             worker_id: worker
             for worker_id, worker in report.workers.items()
             if model in worker.capacity and worker_id != apart_from
+            if not (apart_from and worker.duty == "draining")
         }
         chosen = on_duty(able.values())
         if any(one in chosen and in_use(key) < one.capacity[model] for key, one in able.items()):

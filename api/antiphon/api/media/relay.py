@@ -31,6 +31,8 @@ class Relay:
         self.worker_id = worker_id
         # By session ID and epoch.
         self.seats: dict[tuple[str, int], Seats] = {}
+        # Those that were opened for a session whose worker is dead or frozen.
+        self.arrivals: list[tuple[str, int]] = []
         self.duty: link.Duty = "serving"
         self.late_frames = 0
         self._path, self._secret = path, secret
@@ -47,6 +49,11 @@ class Relay:
     @property
     def frozen(self) -> bool:
         return self._silent_s >= FROZEN_S
+
+    def count_arriving(self) -> int:
+        seats = self.seats
+        self.arrivals = [key for key in self.arrivals if key in seats and seats[key].arriving]
+        return len(self.arrivals)
 
     async def stay_connected(self) -> None:
         loop = asyncio.get_running_loop()

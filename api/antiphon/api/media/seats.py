@@ -10,9 +10,9 @@ from antiphon.api.media.session import Session, State
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.inference.link import messages as link
 
-# How long to wait before asking again: without an engine, with one, and after a spare broke.
-RETRY_S, HANDOFF_RETRY_S, FAULT_RETRY_S = 0.1, 1, 5
-# A dead worker's sessions arrive this many at a time, so that the others' frames stay on time.
+# How long to wait before asking again: without a working engine, and with one.
+RETRY_S, HANDOFF_RETRY_S = 0.1, 1
+# A lost worker's sessions arrive this many at a time, so that the others' frames stay on time.
 MOST_ARRIVING = 8
 
 # The worker names fields of its `Setup`, and the client knows them by these names.
@@ -64,6 +64,10 @@ class Seats:
     def moving(self) -> bool:
         return self._crew.spare is not None
 
+    @property
+    def arriving(self) -> bool:
+        return self.moving and self._is_stranded
+
     # What a relay tells of its worker.
 
     def answered(self, answer: Answer) -> None:
@@ -75,12 +79,17 @@ class Seats:
 
     def frozen(self, epoch: int) -> None:
         """The lead is kept until another worker has taken the session, in case none does."""
-        if (spare := self._crew.spare) is None:
+        crew = self._crew
+        if (spare := crew.spare) is None:
+            crew.hurry(RETRY_S)
             self.move()
-        elif (
-            self._crew.lead if spare.epoch == epoch else spare.opened
-        ) and epoch in self._by_epoch:
-            self._step(self._crew.drop, epoch)
+            return
+        if spare.epoch != epoch:
+            replaceable = spare.opened
+        else:
+            replaceable = bool(crew.lead or ((other := self._choose()) and not other.frozen))
+        if replaceable and epoch in self._by_epoch:
+            self._step(crew.drop, epoch)
 
     def lost(self, relay: Relay) -> None:
         epochs = [epoch for epoch, one in self._by_epoch.items() if one is relay]
@@ -133,8 +142,7 @@ class Seats:
                     if answer.code == "busy_with_trial":
                         session.vigil.extend()
             case link.Failed() if crew.lead and crew.lead.epoch != answer.epoch:
-                crew.drop(answer.epoch)
-                crew.put_off(FAULT_RETRY_S)
+                crew.fail(answer.epoch)
             case link.Failed():
                 error = ServerError("engine_failed", answer.message)
                 session.close("connection_lost", self._clock(), error)
@@ -146,14 +154,16 @@ class Seats:
             if not session.is_under_way:
                 self._admit(relay)
             elif relay is None or crew.suspicion.yields_turn():
-                crew.put_off(HANDOFF_RETRY_S if crew.lead and not self._is_stuck else RETRY_S)
+                crew.put_off(RETRY_S if self._is_stranded else HANDOFF_RETRY_S)
                 self._refused.clear()
                 return
-            elif not crew.lead and sum(one.moving for one in relay.seats.values()) >= MOST_ARRIVING:
+            elif self._is_stranded and relay.count_arriving() >= MOST_ARRIVING:
                 return
             if relay:
                 epoch = session.open_instance(relay.offers[model])
                 self._by_epoch[epoch], relay.seats[session.id, epoch] = relay, self
+                if session.is_under_way and self._is_stranded:
+                    relay.arrivals.append((session.id, epoch))
         except ProtocolError as error:
             if relay and session.is_under_way:
                 self._refused.add(relay)
@@ -162,22 +172,24 @@ class Seats:
                 session.refuse(error, self._clock())
 
     @property
-    def _is_stuck(self) -> bool:
-        return bool(self.relay and self.relay.frozen)
+    def _is_stranded(self) -> bool:
+        return self.relay is None or self.relay.frozen
 
     def _choose(self) -> Relay | None:
         """The least busy worker that has not refused."""
-        own = self.relay
+        own, home = self.relay, None
         able = [one for one in self._relays if self.model in one.offers]
-        if own and (own.frozen or not self._crew.renewing):
+        if own:
             able = [one for one in able if one is not own and not one.frozen]
-            able = [one for one in able if own.frozen or one.duty != "draining"]
-        able = on_duty(able)
-        # A renewal on its own worker takes no second slot.
+        if own and not own.frozen:
+            able = [one for one in able if one.duty != "draining"]
+            # A renewal on its own worker takes no second slot, so even a draining one will do.
+            if self._crew.renewing and own not in self._refused:
+                able.append(home := own)
         return min(
-            (one for one in able if one not in self._refused),
+            (one for one in on_duty(able) if one not in self._refused),
             key=lambda one: (one.frozen, one is not own, len(one.seats)),
-            default=None,
+            default=home,
         )
 
     def _admit(self, relay: Relay | None) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from enum import Enum, auto
 
 from antiphon.api.conversation.compaction.compactor import Compactor
-from antiphon.api.conversation.handoff import Crew, Instance
+from antiphon.api.conversation.handoff import Crew
 from antiphon.api.conversation.heritage import Heritage, Past, settings_of
 from antiphon.api.conversation.journal import (
     Caller,
@@ -180,7 +180,7 @@ class Session:
 
     def lose_worker(self, epochs: list[int], now_s: float) -> None:
         for epoch in epochs:
-            self.crew.drop(epoch)
+            self.crew.fail(epoch)
         if self.crew.suspicion.crashed(now_s) and not self.crew.lead:
             error = ServerError("worker_lost", "Each worker that ran this session crashed.")
             self.close("connection_lost", now_s, error)
@@ -269,6 +269,7 @@ class Session:
             if not self._awake:
                 if was_awake:
                     self._acknowledge("session.paused", None)
+                    self.to_client += self._voice_change.take_done()
                 return None
         self._metered_frames += (served := self.crew.lead is not None)
         if served and self._metered_frames % FRAMES_PER_S == 0:
@@ -368,7 +369,7 @@ class Session:
         except ServerError as error:
             self.close("connection_lost", now_s, error)
 
-    def _changed_lead(self, lead: Instance) -> None:
+    def _changed_lead(self) -> None:
         self.delegator.change_voice()
         self.to_client += self._voice_change.take_done()
 

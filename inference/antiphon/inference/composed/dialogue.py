@@ -12,8 +12,8 @@ DEFAULT_INSTRUCTIONS = (
 )
 # The instructions and all appended rules together.
 MOST_RULE_TOKENS = 4096
-# By default, since every token of history slows each step and costs memory. Media compacts it before
-# it is full. Failing that it is trimmed, by half, as the rest must then be read again.
+# By default, since every token of history slows each step and costs memory. Media compacts it
+# before it is full. Failing that it is trimmed, by half, as the rest must then be read again.
 MOST_HISTORY_TOKENS = 2048
 MOST_MESSAGE_TOKENS = MOST_HISTORY_TOKENS // 2
 # Longer instructions are condensed to this, which is read before most callers have finished a turn.
@@ -202,6 +202,13 @@ class Dialogue:
         self._answered = cues, self.turn_waits
         self.turn_waits = False
         self.revision += 1
+
+    def resume_turn(self) -> None:
+        """Another instance owed an answer, so anything that it said last was a false start."""
+        self.turn_waits = True
+        if self._messages and self._messages[-1].kind == "assistant":
+            self._messages.pop()
+            self.revision += 1
 
     def resume_reply(self) -> None:
         """Further words go on from those that another instance said last."""

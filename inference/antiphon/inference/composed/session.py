@@ -169,12 +169,11 @@ class ComposedSession:
     def _changes(self) -> list[Note]:
         """What another instance would need to know, if it has changed."""
         utterance, dialogue = self._listener.utterance, self._dialogue
-        waiting = [line for line in self._desk.agenda.lines if not line.started]
         bookmark = Bookmark(utterance.window_start_ms // FRAME_MS if utterance else None)
         unspoken = Unspoken(
             self._sounding.passage if self._sounding else None,
             self._sounding.playout.said_words if self._sounding else 0,
-            tuple(line.passage for line in waiting if line.speech is None),
+            tuple(line.passage for line in self._desk.agenda.lines if not line.started),
             tuple(dialogue.cues),
             dialogue.turn_waits or bool(utterance and utterance.outgrew_window),
         )

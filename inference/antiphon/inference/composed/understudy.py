@@ -16,7 +16,7 @@ from antiphon.inference.composed.recital import Recital, recited_words
 from antiphon.inference.delegation.agenda import Line
 from antiphon.inference.delegation.desk import Desk
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Bookmark, CallerTurn, Entry, Unspoken, Word
+from antiphon.inference.link.entries import Bookmark, CallerTurn, Entry, Passage, Unspoken, Word
 from antiphon.inference.link.messages import Played
 
 # The seam is at the first pause among the words this far ahead, or else after the last of them.
@@ -68,7 +68,9 @@ class Understudy:
     def hand_over(self) -> Recital | None:
         """Takes on all that the lead had yet to do, and returns what it was saying."""
         dialogue, unspoken = self._dialogue, self.unspoken
-        dialogue.cues, dialogue.turn_waits = list(unspoken.cues), unspoken.owes_answer
+        dialogue.cues = list(unspoken.cues)
+        if unspoken.owes_answer:
+            dialogue.resume_turn()
         if utterance := self._listener.utterance:
             utterance.adopt(self._reported)
         elif not unspoken.sounding:
@@ -76,10 +78,11 @@ class Understudy:
         if self._turn_open:
             self._desk.tasks.keep_holding()
         agenda, said = self._desk.agenda, unspoken.said_words
-        agenda.lines += [Line(p.text, p.task, filler=p.filler) for p in unspoken.waiting]
+        waiting = list(filter(None, map(self._line_of, unspoken.waiting)))
+        agenda.lines = [line for line in agenda.lines if line not in waiting] + waiting
         if not (self._rest and self._rest.playout.said_words == said):
             self.close()
-            if (line := self._sounding_line()) is None:
+            if (line := self._line_of(unspoken.sounding)) is None:
                 return None
             self._rest = self._recite(line, said)
         line = self._rest.line
@@ -130,7 +133,7 @@ class Understudy:
         if self._rest and self._rest.playout.said_words < said:
             self.close()
         if self._rest is None:
-            line = self._sounding_line()
+            line = self._line_of(self.unspoken.sounding)
             if line is None or not line.complete:
                 return False
             words = recited_words(line.text, True)
@@ -143,13 +146,16 @@ class Understudy:
         word_over = self._said_until_ms // FRAME_MS <= next_index
         return in_hand and playout.said_words == said and word_over
 
-    def _sounding_line(self) -> Line | None:
-        if (passage := self.unspoken.sounding) is None:
+    def _line_of(self, passage: Passage | None) -> Line | None:
+        if passage is None:
             return None
         if passage.speech is None:
             return Line(passage.text, passage.task, None, passage.complete, passage.filler)
         lines = self._desk.agenda.lines
-        return next((line for line in lines if line.speech == passage.speech), None)
+        line = next((line for line in lines if line.speech == passage.speech), None)
+        if line and passage.cut:
+            line.text, line.complete, line.cut_short = passage.text, True, True
+        return line
 
 
 def write_on(author: Author, dialogue: Dialogue, line: Line) -> Steps[None]:

@@ -35,8 +35,8 @@ class Line:
 
     @property
     def passage(self) -> Passage:
-        text = self.text if self.speech is None else ""
-        return Passage(text, self.complete, self.task, self.speech, self.filler)
+        text = self.text if self.speech is None or self.cut_short else ""
+        return Passage(text, self.complete, self.task, self.speech, self.filler, self.cut_short)
 
 
 class Agenda:

@@ -153,13 +153,14 @@ class Bookmark(Record, frozen=True):
 
 
 class Passage(Record, frozen=True):
-    """A text to speak. That of a `speech` is left blank, since its `Say` entries have it."""
+    """A text to speak. That of a `speech` is blank, as its `Say` entries have it, unless `cut`."""
 
     text: str
     complete: bool = True
     task: int | None = None
     speech: int | None = None
     filler: bool = False
+    cut: bool = False
 
 
 class Unspoken(Record, frozen=True):
