@@ -2,8 +2,8 @@
 
     python -m load.long_calls.resume [--model echo] [--rounds 10]
 
-The clock starts as the client opens its WebSocket or posts its offer, and stops at the first audible
-frame. With `echo` that is the caller's own tone. Any other model is cut off while it reads a text.
+The clock starts as the client opens its WebSocket or posts its offer, and stops at the first
+audible frame. With `echo` that is the caller's own tone. Any other model is cut off in mid-text.
 """
 
 import argparse

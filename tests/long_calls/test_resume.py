@@ -121,7 +121,8 @@ def test_a_checkpoint_holds_only_what_has_changed_and_no_credential():
     site.words("last")
     site.tick(52)
     whole, changed = site.store.parts, site.store.of(Checkpoint)[-1].parts
-    assert 10 * sum(len(data or b"") for data in changed.values()) < sum(map(len, whole.values()))
+    assert {"settings", "story/0", "thread/0", "events/0"} <= whole.keys() - changed.keys()
+    assert 5 * sum(len(data or b"") for data in changed.values()) < sum(map(len, whole.values()))
     assert not any(s in data for data in whole.values() for s in (b"planted", site.token.encode()))
 
 

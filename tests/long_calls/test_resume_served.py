@@ -261,7 +261,7 @@ def test_an_owner_that_thaws_is_fenced_off(fleet, key):
     assert not hook.requests and not older.got("session.closed")
 
 
-def test_a_call_outlives_its_media_process_and_then_its_gateway(fleet, key):
+def test_a_call_outlives_its_media_process_its_gateway_and_a_shutdown(fleet, key):
     with ExitStack() as stack:
         line: Line = stack.enter_context(resumable(fleet.second, key))
         plain = stack.enter_context(calling(fleet.second))
@@ -278,6 +278,10 @@ def test_a_call_outlives_its_media_process_and_then_its_gateway(fleet, key):
         kill(fleet.second)
         line.ended()
         line = stack.enter_context(resumed(fleet.first, line, key))
+        for process in media(fleet.first):
+            process.terminate()
+        assert (line.ended(), line.events[-1]["error"]["code"]) == (1012, "server_shutting_down")
+        line = resumed_when_up(stack, fleet.first, line, key)
         line.assert_echoes()
         assert_settled(fleet, line, hang_up(line))
     finals = [one["message"] for one in line.got("antiphon.transcript.final")]

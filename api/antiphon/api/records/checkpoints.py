@@ -62,7 +62,7 @@ def wanted_from(database: Database, gateway_id: str) -> list[tuple[str, str, str
     query = query.where(ResumeRow.wanted.is_not(None), ~ResumeRow.vacant)
     query = query.where(SessionRow.gateway_id == gateway_id)
     with database() as db:
-        return list(db.execute(query).tuples())
+        return list(db.execute(query))
 
 
 def claim(database: Database, seen: SessionRow, owner: Owner, now_ms: int) -> Claim | None:
@@ -78,7 +78,7 @@ def claim(database: Database, seen: SessionRow, owner: Owner, now_ms: int) -> Cl
         resume.vacant, resume.wanted = True, None
         resume.until_unix_ms = max(resume.until_unix_ms, now_ms + _LEAST_WAIT_MS)
         parts = db.execute(select(PartRow.name, PartRow.data).filter_by(session_id=row.id))
-        return Claim(row, dict(parts.tuples().all()), resume.until_unix_ms)
+        return Claim(row, dict(parts.all()), resume.until_unix_ms)
 
 
 def lapsed(database: Database, gateway_id: str, now_ms: int, judges: bool) -> list[SessionRow]:

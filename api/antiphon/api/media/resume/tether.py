@@ -96,7 +96,8 @@ class Tether:
         self.until_s, self._rebuilt, self._is_wanted = None, False, True
         # Those at the gate still wait there.
         self._gated = [one for one in self._gated if one.kept[0] > after]
-        return [resumed, *map(Numbered.of, missed[: len(missed) - len(self._gated)])]
+        first_gated = self._gated[0].kept[0] if self._gated else math.inf
+        return [resumed, *(Numbered.of(one) for one in missed if one[0] < first_gated)]
 
     @property
     def has_timers(self) -> bool:
@@ -128,6 +129,8 @@ class Tether:
             if isinstance(item, bytes):
                 ready.append(item)
                 continue
+            if isinstance(item, events.ResponseEvent) and item.event["type"] in jobs.ENDINGS:
+                self._is_wanted = True
             if self._must_be_stored(item):
                 self._is_urgent = True
                 self._gate = self._journal.end, self._gate[1] if self._gate else now_s + GATE_S
