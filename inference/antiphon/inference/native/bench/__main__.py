@@ -34,7 +34,9 @@ def measure(steps: int | None, with_peer: bool) -> Iterator[tuple[str, Results]]
     if full := torch.cuda.is_available():
         device, dtype, shape = torch.device("cuda"), torch.bfloat16, shapes.FULL
         results = Results(torch.cuda.get_device_name(), versions, "Full-size")
-        most, goal, steps = 192, 64, steps or 100
+        # More than fit, so that memory or time is what stops both systems.
+        most = int(2.2 * torch.cuda.get_device_properties(device).total_memory / 1e9)
+        goal, steps = 64, steps or 50
     else:
         device, dtype, shape = torch.device("cpu"), torch.float32, shapes.SMALL
         results = Results("CPU", versions, "Small")
@@ -83,7 +85,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="antiphon bench native", description=__doc__)
     add = parser.add_argument
     add("--out", type=Path, default=Path(), help="folder for native.md, .json and .png")
-    add("--steps", type=int, help="steps to time at each point (default: 100, or 20 on a CPU)")
+    add("--steps", type=int, help="steps to time at each point (default: 50, or 20 on a CPU)")
     add("--no-peer", action="store_true", help="leave out the moshi package")
     args = parser.parse_args()
     if args.steps is not None and args.steps < 10:

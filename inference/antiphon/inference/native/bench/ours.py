@@ -23,7 +23,7 @@ from antiphon.inference.native.model.runner import PASS_FRAMES, Runner
 from antiphon.inference.native.model.shapes import CODEBOOK_SIZE, CODEBOOKS, STEP_MS
 from antiphon.inference.native.model.tokens import Floats, Ints, Prompt
 
-_COUNTS = 1, 8, 16, 32, 48, 64, 96, 128
+_COUNTS = 1, 8, 16, 32, 48, 64, 96, 128, 192
 _PROMPT_TOKENS, _VOICE_FRAMES = 200, 64
 _JOIN_EVERY_STEPS = 5
 _STEP_S = STEP_MS / 1000
@@ -43,7 +43,8 @@ class Trial:
         for sessions in *(count for count in _COUNTS if count < runner.slots), runner.slots:
             self._set_sessions(sessions, frames)
             times_ms = results.time_steps(self._step, sessions, steps)
-            idle_pages = runner.cache.data.shape[2] - runner.pages.held
+            held_pages = sum(len(lane.span.pages) for lane in self._lanes)
+            idle_pages = runner.cache.data.shape[2] - held_pages
             used_bytes = torch.cuda.memory_reserved() - idle_pages * runner.page_bytes
             points.append(Point(sessions, *times_ms, max(0, used_bytes) / 1e9))
         return Curve("antiphon", runner.cache.data.dtype.itemsize * 8, frames, points)
