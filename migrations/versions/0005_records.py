@@ -18,6 +18,7 @@ def _added_columns() -> list[sa.Column[Any]]:
     return [
         sa.Column("created_unix_ms", number, nullable=False, server_default="0"),
         sa.Column("keeps_text", sa.Boolean, nullable=False, server_default=sa.false()),
+        sa.Column("predates_retention", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("latency", sa.JSON),
         sa.Column("recording", text),
         sa.Column("deleted_at", number),
@@ -31,7 +32,7 @@ def _session_id() -> sa.Column[str]:
 def upgrade() -> None:
     for column in _added_columns():
         op.add_column("sessions", column)
-    op.execute("UPDATE sessions SET created_unix_ms = created_at * 1000")
+    op.execute("UPDATE sessions SET created_unix_ms = created_at * 1000, predates_retention = TRUE")
     op.drop_index("ix_sessions_project_id", "sessions")
     listed = ["project_id", "deleted_at", "created_unix_ms", "id"]
     op.create_index("ix_sessions_project_id", "sessions", listed)

@@ -32,7 +32,7 @@ def delete_expired(database: Database, now_s: float) -> int:
     for project_id, days in projects:
         expired = (
             select(SessionRow)
-            .filter_by(project_id=project_id, deleted_at=None)
+            .filter_by(project_id=project_id, deleted_at=None, predates_retention=False)
             .where(SessionRow.created_unix_ms < int(1000 * (now_s - days * DAY_S)))
             .limit(BATCH_SESSIONS)
         )

@@ -120,6 +120,8 @@ class SessionRow(Base):
     )
     # Whether what is said in it may be stored. That is settled at its start.
     keeps_text: Mapped[bool] = mapped_column(default=False)
+    # It was stored when nothing was ever deleted, and stays until someone asks.
+    predates_retention: Mapped[bool] = mapped_column(default=False)
     latency: Mapped[dict[str, Any] | None]
     # "pending" on its gateway's disk, then "stored" or "failed".
     recording: Mapped[str | None]
