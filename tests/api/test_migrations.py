@@ -12,6 +12,7 @@ from sqlalchemy import MetaData, inspect, select, text
 
 from antiphon.api.accounts import keys
 from antiphon.api.accounts.billing import ledger, usage
+from antiphon.api.records.erasure import DAY_S, delete_expired
 from antiphon.api.store.database import StoreError, alembic_config, migrate, open_database
 from antiphon.api.store.sessions import find_session
 from antiphon.api.store.tables import Base, Project
@@ -85,6 +86,7 @@ def test_a_filled_database_is_kept_whole(databases, revision):
         before = dump(database)
         assert all(before.values())
         migrate(engine)
+        assert delete_expired(database, THEN + 365 * DAY_S) == 0
         after = dump(database)
         for name in before.keys() - {"alembic_version"}:
             kept = [{column: row[column] for column in before[name][0]} for row in after[name]]
