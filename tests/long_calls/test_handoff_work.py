@@ -5,7 +5,21 @@ from contextlib import closing
 import pytest
 
 from antiphon.api.delegation import jobs
-from antiphon.inference.link.entries import COMPOSED, Setup, Unspoken, Word
+from antiphon.inference.delegation.text import plain_words
+from antiphon.inference.link.audio import FRAME_BYTES
+from antiphon.inference.link.entries import (
+    COMPOSED,
+    NATIVE,
+    Bookmark,
+    Policy,
+    Setup,
+    Task,
+    Unspoken,
+    Word,
+)
+from antiphon.inference.link.messages import Played
+from antiphon.inference.link.pcm import to_pcm
+from load.voices import speak
 from tests import backend
 from tests.api.delegation.bench import CREATE, Bench, responses, typed
 from tests.long_calls.fleet import VoiceFleet
@@ -82,3 +96,24 @@ def test_a_turn_that_went_on_after_a_false_start_is_taken_over_whole(engines):
         session.step(1, b"")
         assert session._dialogue.turn("for Thursday") == "Book a table for Thursday"
     engines.settle()
+
+
+@pytest.mark.soak
+def test_a_long_turn_that_the_native_engine_took_over_is_one_task(engines):
+    entries = [
+        Bookmark(1),
+        Policy("every"),
+        Word("user", "Book", 0, 20),
+        Unspoken(owes_answer=True),
+    ]
+    speech = to_pcm(speak("a table for Thursday.").samples)
+    frames = [speech[at : at + FRAME_BYTES] for at in range(0, len(speech), FRAME_BYTES)][:-1]
+    voice, notes = next(iter(engines[NATIVE].offer.voices)), []
+    with closing(engines[NATIVE].open(Setup(NATIVE, voice), entries)) as session:
+        session.follow([], [Played(n, pcm, b"") for n, pcm in enumerate(frames[:25], 1)])
+        for index, pcm in enumerate(frames[25:] + [b""] * 200, 26):
+            notes += session.step(index, pcm).notes
+            engines.run_step()
+    engines.settle()
+    tasks = [note.text for note in notes if isinstance(note, Task) and note.stage == "final"]
+    assert list(map(plain_words, tasks)) == [plain_words("Book a table for Thursday")]

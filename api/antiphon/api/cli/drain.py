@@ -74,4 +74,9 @@ async def drain(roster: Roster, worker_id: str, on: bool) -> None:
         raise CommandError(
             f"{worker_id} does not answer. It is loading, frozen or down."
         ) from error
-    print(f"{worker_id} is empty, and takes no new calls." if on else f"{worker_id} takes calls.")
+    if not on:
+        print(f"{worker_id} takes calls.")
+    elif roster.ids("worker") == [worker_id]:
+        print(f"{worker_id} is empty, but will get new calls, as there is no other worker.")
+    else:
+        print(f"{worker_id} is empty, and takes no new calls.")

@@ -208,7 +208,7 @@ class Crew:
                 self._remember(note)
         self.suspicion.stepped()
         self._feed_spare()
-        marks = self._memory.bookmark.index, self.spare and self.spare.next_index
+        marks = self._memory.bookmark.index, self.spare.next_index if self.spare else None
         needed_from = min((mark for mark in marks if mark is not None), default=math.inf)
         while len(self._played) > BURST_FRAMES and self._played[0].index < needed_from:
             self._played.popleft()

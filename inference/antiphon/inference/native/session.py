@@ -164,7 +164,7 @@ class NativeSession(ComposedSession):
         self._decision, self._turn_end_ms = None, utterance.voiced_until_ms
         if utterance.may_be_over and not self._hushed:
             paused = utterance.caller.settled
-            self._decision = self._desk.consider(utterance.text, self._turn_end_ms, paused)
+            self._decision = self._desk.consider(self._turn, self._turn_end_ms, paused)
         if self._decision:
             self._handing_over = self._decision.move not in ("answer", "ignore")
 
@@ -193,6 +193,8 @@ class NativeSession(ComposedSession):
         turn = self._turn
         self._notes += self._listener.close_utterance()
         self._desk.end_turn(turn, self._turn_end_ms, self._decision)
+        # Its start may have been heard by another instance, and must not be answered again.
+        self._dialogue.drop_turn()
         if self._decision.move == "answer":
             self._dialogue.overhear("user", turn)
             self._held = self._told_to_stop = False
@@ -233,7 +235,9 @@ class NativeSession(ComposedSession):
         sound, words = self._own.play(index, silenced)
         for word in words:
             self._desk.said(word)
-            self._dialogue.overhear("assistant", word.text)
+            # It would cut the caller's turn in two.
+            if not self._dialogue.turn_waits:
+                self._dialogue.overhear("assistant", word.text)
         self._said += words
         self._notes += words
         if sound:
