@@ -141,7 +141,7 @@ def test_closing_drops_the_request():
 
 
 def test_the_backend_reads_the_summary_in_place_of_what_it_had_to_forget():
-    talk, order = asking_backend()
+    talk, _ = asking_backend()
     talk.fail(kind=jobs.Summarise)
     talk.tick(5)
     talk.ask("What is my name?")
@@ -170,12 +170,16 @@ def test_words_that_another_instance_will_hear_again_stay():
     assert spoken(talk.opens[1].entries) == long_turn
 
 
-def test_a_stream_of_appends_gets_no_stream_of_handoffs():
+def test_a_stream_of_appends_brings_no_stream_of_handoffs_and_crowds_out_no_fact():
     talk = Talk()
+    talk.exchange("Hello. How are you? Fine, thanks.")
+    talk.chat(lambda: talk.session.memory.size > 900)
+    talk.exchange("The sofa is dark green.")
     for number in range(200):
         talk.send(wire.append("thinking", f"The caller is on page {number}. " * 2))
         talk.tick(2)
-    assert len(talk.compactions) == 2
+    assert len(talk.compactions) == 2 and "dark green" in talk.summary
+    assert "Application: The caller is on page" in talk.summary
 
 
 def test_ten_times_a_tiny_context_and_the_session_lives_with_its_prompt(monkeypatch):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from antiphon.api.conversation.compaction.compactor import START_SHARE
 from antiphon.inference.composed.engine import ComposedEngine
 from antiphon.inference.delegation.text import plain_words
 from antiphon.inference.link.entries import COMPOSED
@@ -20,7 +21,8 @@ QUESTIONS = [
 
 @pytest.fixture
 def fleet(engines, monkeypatch):
-    monkeypatch.setattr(engines.parts, "history_tokens", 256)
+    monkeypatch.setattr(engines.parts, "history_tokens", 96)
+    monkeypatch.setattr("antiphon.api.conversation.compaction.compactor.REST_S", 0)
     monkeypatch.setitem(engines, COMPOSED, ComposedEngine(engines.parts))
     yield (fleet := VoiceFleet(engines))
     for line in fleet.lines:
@@ -38,8 +40,8 @@ def ask(fleet, line, text):
 
 
 def fill_with_notes(fleet, line, epoch):
-    while line.session.memory.size < 0.7 * line.session.crew.offer.history_chars:
-        line.send(wire.append("thinking", "There is nothing more to tell so far, and all is well."))
+    while line.session.memory.size < START_SHARE * line.session.crew.offer.history_chars:
+        line.send(wire.append("thinking", "There is nothing more to tell so far. " * 3))
         fleet.tick()
     fleet.until(lambda: line.epoch == epoch)
 
@@ -61,5 +63,6 @@ def test_a_fact_outlasts_three_compactions(fleet, fill):
         fill(fleet, line, epoch)
     assert len(line.got("antiphon.context.compacted")) == line.epoch == 3
     assert not any("pepper" in one.text.lower() for one in line.session.memory.history()[0])
+    assert "pepper" in line.session.memory.summary.lower()
     assert "pepper" in ask(fleet, line, "What is my dog called?").lower()
     assert line.session.stream.pacer.late_frames == 0

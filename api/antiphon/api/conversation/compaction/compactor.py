@@ -24,7 +24,7 @@ from antiphon.api.protocol.server_events import ContextCompacted
 # Shares of the context. What is above the second is for the talk during the handoff.
 START_SHARE, LATEST_SHARE = 0.7, 0.85
 # Of the summary's room. The rest is for what a backend leaves out.
-_BACKEND_SHARE = 0.7
+_BACKEND_SHARE = 0.6
 BACKEND_WAIT_S = 15
 # However fast a client appends, a worker has this long between two compactions.
 REST_S = 5

@@ -25,6 +25,8 @@ _BONUSES: dict[Source, float] = {"Caller": 0, "Assistant": -2.5, "Application": 
 _ANSWER_BONUS, _CORRECTION_BONUS, _NEWEST_BONUS = 1.5, 1, 0.5
 _OPENING_BONUS, _OPENING_POINTS, _NEIGHBOURS = 1.5, 4, 3
 _CHARS_PER_POINT = 120
+# Past this share, notes get only what is left. A stream of them would take all.
+_NOTES_SHARE = 0.4
 _SHORT_ANSWER_WORDS, _MOST_ASKED_CHARS, _MOST_JOINED_CHARS = 4, 120, 320
 # How far back a correction is looked for.
 _MOST_COMPARED = 128
@@ -39,7 +41,7 @@ class Point:
     gist: Gist
     amended_by: Point | None = None
 
-    @property
+    @cached_property
     def size(self) -> int:
         return weigh(str(self.line)) + 1
 
@@ -79,8 +81,10 @@ def gather(earlier: Iterable[Line], fresh: Iterable[Line]) -> Work[list[Point]]:
     return list(points.values())
 
 
-def choose(points: list[Point], room: int, least_worth: float = _LEAST_WORTH) -> Work[list[Line]]:
+def choose(points: list[Point], room: int, restoring: bool = False) -> Work[list[Line]]:
     """The best that fit in `room`, in their order. Of two alike, the newer wins."""
+    least_worth = _LEAST_RESTORED_WORTH if restoring else _LEAST_WORTH
+    notes = ("Application", "Summary") if restoring else ("Application",)
     worths: dict[Point, float] = {}
     for at, point in enumerate(points):
         if point.worth:
@@ -92,8 +96,15 @@ def choose(points: list[Point], room: int, least_worth: float = _LEAST_WORTH) ->
                 worths[point] = worth + _NEWEST_BONUS * at / len(points)
         if at % 8 == 0:
             yield
-    present, kept = set(points), set[Point]()
+    ranked, surplus, notes_room = list[Point](), list[Point](), _NOTES_SHARE * room
     for at, point in enumerate(sorted(worths, key=worths.__getitem__, reverse=True)):
+        if is_note := point.line.source in notes:
+            notes_room -= point.size
+        (surplus if is_note and notes_room < 0 else ranked).append(point)
+        if at % 16 == 0:
+            yield
+    present, kept = set(points), set[Point]()
+    for at, point in enumerate([*ranked, *surplus]):
         chain: list[Point] = []
         link: Point | None = point
         size = 0
@@ -123,7 +134,7 @@ def complete(notes: str, points: list[Point], room: int) -> Work[list[Line]]:
             missed.append(point)
         if at % 64 == 0:
             yield
-    return (yield from choose(missed, room - weigh(text) - 1, _LEAST_RESTORED_WORTH)) + own
+    return (yield from choose(missed, room - weigh(text) - 1, restoring=True)) + own
 
 
 def _prompt(text: str, own: Gist, before: Line | None) -> str:
