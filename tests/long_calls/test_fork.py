@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import openai
 import pytest
 
-from antiphon.api.conversation.heritage import inherit
+from antiphon.api.conversation.heritage import Heritage, inherit
 from antiphon.api.conversation.journal import Compacted, Configured, Metered
 from antiphon.inference.link.entries import Context, Seed, Summary, Word
 from load.rtc_peer import rtc_peer
@@ -15,6 +15,7 @@ from tests.accounts.fleet import OPERATOR_KEY, PROJECTS
 from tests.api import wire
 from tests.api.client import Call, calling, eventually, rest, sdk
 from tests.api.delegation.bench import CREATE, responses, typed
+from tests.api.rig import Rig
 from tests.api.webrtc.raw import transport
 from tests.api.webrtc.test_calls import assert_echoes, asynchronous, expect
 from tests.long_calls.resume_calls import refusal
@@ -189,3 +190,10 @@ def test_the_history_is_what_the_source_remembered_at_its_end():
     assert (summary, rule) == (Summary("Ada wants a cake."), entries[1])
     assert overlap.text.endswith("old199") and "old100" not in overlap.text
     assert rest == [Context("commentary", "It is ready."), Seed("assistant", "Ready now.")]
+
+
+def test_the_engine_opens_with_the_history():
+    rig, history = Rig(), [Summary("Ada wants a cake."), Seed("user", "With almonds.")]
+    rig.session.heritage = Heritage({"model": "echo"}, history)
+    [started] = rig.send({"type": "session.start", "session": {}})
+    assert started["type"] == "session.started" and rig.sent_to_worker[0].entries[:2] == history

@@ -52,6 +52,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 async def error_response(connection: HTTPConnection, fault: Exception) -> JSONResponse:
     """Starlette's handler for every exception. On a WebSocket it refuses the upgrade."""
     headers: dict[str, str] = {}
+    error: ProtocolError
     match fault:
         case QuotaError():
             error, headers["Retry-After"] = fault, str(fault.retry_after_s)
