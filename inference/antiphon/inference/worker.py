@@ -37,7 +37,7 @@ class _Worker:
         def answer(message: ToWorker) -> None:
             if isinstance(message, Drain):
                 self._drain(message.on or self._leaving)
-                link.send(Load(self._scheduler.sessions))
+                link.send(Load(self._scheduler.sessions, self._duty))
             else:
                 for reply in self._scheduler.handle(link, message):
                     link.send(reply)

@@ -49,6 +49,8 @@ async def drain(roster: Roster, worker_id: str, on: bool) -> None:
         async with asyncio.timeout(_PATIENCE_S):
             while not isinstance(load := await answers.get(), Load):
                 pass
+        if not on and load.duty == "draining":
+            raise CommandError(f"{worker_id} has had SIGTERM. It serves its calls and then exits.")
         return load.sessions
 
     try:

@@ -139,6 +139,7 @@ class Followed(Addressed, frozen=True):
 
 class Load(Record, frozen=True):
     sessions: dict[str, int]
+    duty: Duty
 
 
 class Refused(Addressed, frozen=True):
