@@ -11,7 +11,7 @@ from antiphon.api.delegation.thread import message, size, spelling
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.decisions import DecisionItem, Question, TranscriptType
-from antiphon.api.protocol.delegation import DecisionsDelegation, ResponsesDelegation
+from antiphon.api.protocol.delegation import DecisionsDelegation
 from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt
 from antiphon.inference.link.entries import Task
 
@@ -187,15 +187,8 @@ class Decisions:
     def _job(self, questions: Sequence[Question], background: str, turn: str) -> jobs.Decide:
         desk = self._desk
         # A trigger names no model, so it takes the nearest name that the session has.
-        match desk.config.delegation:
-            case DecisionsDelegation(decisions=decisions):
-                model = decisions.model
-            case ResponsesDelegation(responses=responses):
-                model = responses.model
-            case _:
-                model = desk.config.model
         return jobs.Decide(
-            model,
+            desk.backend_model or desk.config.model,
             [question.model_dump(exclude_none=True) for question in questions],
             background,
             list(self._items.values()),

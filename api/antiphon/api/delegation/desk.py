@@ -13,6 +13,7 @@ from antiphon.api.delegation.thread import Thread, note
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.config import Extensions, SessionConfig
+from antiphon.api.protocol.delegation import DecisionsDelegation, ResponsesDelegation
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.inference.link.entries import Direction, Notice, Said, Say, TaskEnded
 
@@ -91,6 +92,15 @@ class Desk:
     @property
     def own(self) -> Extensions:
         return self.config.antiphon or Extensions()
+
+    @property
+    def backend_model(self) -> str | None:
+        match self.config.delegation:
+            case ResponsesDelegation(responses=responses):
+                return responses.model
+            case DecisionsDelegation(decisions=decisions):
+                return decisions.model
+        return None
 
     @property
     def may_act(self) -> bool:

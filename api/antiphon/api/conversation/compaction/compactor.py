@@ -17,7 +17,6 @@ from antiphon.api.conversation.journal import Compacted, Journal
 from antiphon.api.conversation.memory import Memory
 from antiphon.api.delegation import jobs
 from antiphon.api.delegation.desk import Desk
-from antiphon.api.protocol.delegation import DecisionsDelegation, ResponsesDelegation
 from antiphon.api.protocol.limits import MAX_HISTORY_CHARS
 from antiphon.api.protocol.server_events import ContextCompacted
 
@@ -104,13 +103,8 @@ class Compactor:
 
     def _ask(self, talk: Sequence[Line], plan: Cut, context: int) -> _Request | None:
         desk, size = self._desk, self._memory.size
-        match desk.config.delegation:
-            case ResponsesDelegation(responses=settings):
-                model = settings.model
-            case DecisionsDelegation(decisions=decisions):
-                model = decisions.model
-            case _:
-                return None
+        if (model := desk.backend_model) is None:
+            return None
         # A history that was too long from the start is no worse for a short wait.
         overflows = size > context
         latest_size = size + (1 - LATEST_SHARE) * context if overflows else LATEST_SHARE * context
