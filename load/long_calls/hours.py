@@ -3,6 +3,7 @@
     python -m load.long_calls.hours [--minutes 30] [--context-tokens 768]
 
 The call starts and ends with the same questions, which are timed. Between them the caller chats.
+It needs the machine to itself: one other busy process, however nice, slows replies severalfold.
 """
 
 import argparse
@@ -88,7 +89,7 @@ async def converse(server: Server, minutes: float) -> None:
     errors = [one.event["error"]["code"] for one in caller.events("error")]
     print(f"{since_ms / 60_000:.1f} minutes, {compactions} compactions, errors: {errors}")
     answer = caller.answered(since_ms)
-    print(f"{RECALL} {answer} ({'right' if ANSWER in answer.lower() else 'wrong'})")
+    print(f"{caller.heard(since_ms)} {answer} ({'right' if ANSWER in answer.lower() else 'wrong'})")
     report({"start": first, "between": between, "end": last}, samples)
 
 
