@@ -5,7 +5,7 @@ import json
 
 import msgspec
 
-from antiphon.api.conversation.journal import Caller, Checkpoint, Metered, Page
+from antiphon.api.conversation.journal import Caller, Checkpoint, Ended, Metered, Page
 from antiphon.api.conversation.outbox import Outbox
 from antiphon.api.delegation import jobs
 from antiphon.api.fleet.control import Revive
@@ -183,7 +183,9 @@ class Site(Bench):
         """As when another gateway asks for it."""
         self.call.release(connection_replaced())
         self._settle()
-        self.crash()
+        # One that was closing has ended instead, and api would refuse to take it up.
+        if not self.store.of(Ended):
+            self.crash()
 
     @property
     def token(self):
