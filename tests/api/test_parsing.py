@@ -203,7 +203,8 @@ def test_any_configuration_gives_an_event_or_a_protocol_error(session):
 def test_the_manual_lists_every_error_code():
     manual = (Path(__file__).parents[2] / "docs/protocol.md").read_text()
     codes = get_args(RequestCode.__value__) + get_args(ServerCode.__value__)
-    assert [code for code in codes if f"| `{code}` |" not in manual] == []
+    listed = "".join(row.split("|")[1] for row in manual.splitlines() if row.startswith("| `"))
+    assert [code for code in codes if f"`{code}`" not in listed] == []
 
 
 def test_official_voices_map_by_register_and_the_default_to_the_first():

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from OpenSSL import SSL
 
 from antiphon.api.conversation.journal import Journal
+from antiphon.api.conversation.scribe import Scribe
 from antiphon.api.media.stream import Stream
 from antiphon.api.media.webrtc import opus, parts
 from antiphon.api.media.webrtc.channel import EventChannel
@@ -191,7 +192,10 @@ def ignore(*_):
 
 def test_speech_held_up_during_a_mute_is_not_heard_after_it():
     caller, server = (AudioLine(Unprotected, Unprotected, 111, ssrc) for ssrc in (1, 2))
-    stream = Stream(SessionConfig(model="echo"), Journal("live_1"), ignore, ignore)
+    journal = Journal("live_1")
+    stream = Stream(
+        SessionConfig(model="echo"), journal, Scribe(journal, None), None, ignore, ignore
+    )
     stream.line, stalled, heard = server.input, [], []
     for n in range(150):
         stream.muted = 20 <= n < 60
