@@ -26,6 +26,7 @@ from antiphon.inference.link.entries import (
 )
 from antiphon.inference.link.messages import Applied, Rejected
 from antiphon.inference.native.model import tokens
+from load.conversation.scoring import word_errors
 from load.voices import speak
 from tests.voice.simulation import Call
 
@@ -89,7 +90,8 @@ def test_a_result_is_spoken_and_remembered_and_nothing_is_invented_meanwhile(eng
     call.until(call.outcomes)
     assert call.outcomes() == {1: "spoken"}
     assert call.said(asked_ms) == "Your order left Denver on Friday."
-    assert "Denver on Friday" in transcribe(engines, call.speaker.between(asked_ms, call.now_ms))
+    sounded = transcribe(engines, call.speaker.between(asked_ms, call.now_ms))
+    assert word_errors(call.said(asked_ms), sounded)[0] <= 1
     call.direct(TaskEnded(task.number))
     call.wait(2500)
     steps = steps_of(call)[asked_ms // 80 :]

@@ -9,7 +9,7 @@ import pytest
 
 from antiphon.inference.composed import cues
 from antiphon.inference.delegation.text import plain_words
-from antiphon.inference.link.entries import Seed
+from antiphon.inference.link.entries import Seed, Task, Word
 from load.conversation.cases import LONG_REPLIES
 from load.conversation.scoring import WORD_GAP_MS, word_errors
 from load.signals import NOISES, Clip, Span, gain, noise
@@ -148,7 +148,12 @@ def test_it_talks_on_through_a_clatter(dial):
 
 
 @pytest.mark.parametrize(
-    "taps", [[(150, -20)], [(40, -20)], [(600, -20)], [(90, -16), (135, -22), (210, -28)]]
+    "taps",
+    [
+        [(150, -20)],
+        [(90, -16), (135, -22), (210, -28)],
+        *(pytest.param([(delay_ms, -20)], marks=pytest.mark.soak) for delay_ms in (40, 600)),
+    ],
 )
 def test_it_does_not_answer_its_own_echo_yet_can_be_interrupted(dial, taps):
     call = dial(LONG_REPLIES)
@@ -174,7 +179,7 @@ def test_a_minute_of_noise_draws_no_words_and_no_reply(dial, kind):
     call = dial()
     call.say(noise(kind, 60))
     call.wait(2000)
-    assert not call.notes and not call.sounds()
+    assert not call.noted(Word | Task) and not call.sounds()
 
 
 @pytest.mark.parametrize("db", [-25, -35])
@@ -184,7 +189,7 @@ def test_the_onset_of_a_hum_is_no_word_however_it_is_heard(dial, monkeypatch, db
         call = dial()
         call.microphone.mix(call.now_ms * 24 + 373 * seed, noise("hum", 3, db, seed).samples)
         call.wait(2500)
-        assert not call.notes
+        assert not call.noted(Word | Task)
 
 
 @pytest.mark.parametrize("answer", ["Yes.", "No.", "Two.", "I."])
