@@ -43,7 +43,6 @@ QUESTIONS = {
     "I could not sleep last night, and it made me curious to learn about the moon.": "moon",
     "My neighbor has started keeping them in his garden, so tell me about bees.": "bee",
     "I have never been there myself, but I want to know something about Egypt.": "egypt",
-    "Before I go to the shop this afternoon, could you tell me a little about coffee?": "coffee",
 }
 GIVEN = "Your table for four is booked, and we will hold it for you until half past eight."
 RECALL = "What did I just ask you about?"

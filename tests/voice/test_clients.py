@@ -64,11 +64,11 @@ def test_the_python_sdk_converses_in_every_format(voice_server, question, audio_
     assert starts_ms == sorted(starts_ms)
 
 
-def test_an_unsupported_rate_and_overlong_instructions_are_named(voice_server):
+def test_an_unsupported_rate_and_an_unknown_voice_are_named(voice_server):
     with connected(voice_server) as call:
         for settings, param in [
             ({"audio": {"format": {"type": "audio/pcm", "rate": 44100}}}, "session.audio.format"),
-            ({"instructions": "Be brief. " * 3000}, "session.instructions"),
+            ({"audio": {"output": {"voice": "nobody"}}}, "session.audio.output.voice"),
         ]:
             call.send({"type": "session.start", "session": {"model": MODEL} | settings})
             assert call.error()["param"].startswith(param)
@@ -118,7 +118,7 @@ def test_the_readmes_example_runs(voice_server, question_file):
     assert "Paris" in subprocess.check_output(command, env=env, text=True, timeout=90)
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
+@pytest.mark.parametrize("origin", ["wheel", pytest.param("git", marks=pytest.mark.soak)])
 def test_it_installs_outside_the_checkout_and_talks(prepared, question_file, tmp_path, origin):
     def uv(*args):
         program = Path(sys.executable).with_name("uv")

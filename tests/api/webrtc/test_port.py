@@ -163,7 +163,8 @@ def test_a_call_goes_on_while_api_is_frozen_or_dead(server):
         assert ends_as(server, peer) == "remote_hangup"
 
 
-def test_200_peers_that_vanish_at_each_stage_leave_nothing_behind(tmp_path):
+@pytest.mark.parametrize("count", [40, pytest.param(200, marks=pytest.mark.soak)])
+def test_peers_that_vanish_at_each_stage_leave_nothing_behind(tmp_path, count):
     stages = {
         "ticket": lambda peer: peer.ticket(raw.make_secret(server)),
         "ticket's first packet": lambda peer: (stages["ticket"](peer), peer.ping()),
@@ -177,7 +178,7 @@ def test_200_peers_that_vanish_at_each_stage_leave_nothing_behind(tmp_path):
         media = psutil.Process(pid(server, "media"))
         descriptors, last = media.num_fds(), {}
         for stage, reach in stages.items():
-            for _ in range(200):
+            for _ in range(count):
                 last[stage] = peer = stack.enter_context(RawPeer(server))
                 reach(peer)
                 # The server still sends to the others, so their ports must not go to a new peer.
