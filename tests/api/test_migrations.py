@@ -99,7 +99,7 @@ def test_a_filled_database_is_kept_whole(databases, revision):
             ("2027-01-01", 5, 0),
         ]
         # The call that was running goes on from where the migration found it.
-        (running := find_session(database, "proj_1", "live_2")).usage_s = 8
+        (running := find_session(database, "live_2")).usage_s = 8
         with database.begin() as db:
             ledger.charge(db, running, [], THEN + 7_208)
             assert ledger.month_to_date(db, "proj_1", None, THEN + 7_208).seconds == 8

@@ -46,7 +46,7 @@ def test_entries_that_come_twice_change_nothing(database, project):
     late = Page("live_1", 1, [Metered(1), Metered(2), Ended("close_requested", 3, 1_002.5)])
     for page in early, early, late, early:
         store_pages(database, OWNER, [page])
-    row = find_session(database, project.id, "live_1")
+    row = find_session(database, "live_1")
     assert (row.usage_s, row.closed_at, row.close_reason) == (3, 1_002, "close_requested")
 
 
@@ -61,7 +61,7 @@ def test_only_the_sessions_of_our_own_dead_media_processes_are_closed(database, 
     for name, owner in owners.items():
         store_pages(database, owner, [Page(name, 0, [started(project), Metered(7)])])
     close_orphans(database, OWNER, ["media-0", "media-1"])
-    closed_at = [find_session(database, project.id, name).closed_at for name in owners]
+    closed_at = [find_session(database, name).closed_at for name in owners]
     assert closed_at == [None, None, None, 1_007, 1_007]
 
 

@@ -1,13 +1,15 @@
 """Resume through two real gateways on one database."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import psutil
 import pytest
+from sqlalchemy.orm import make_transient
 
+from antiphon.api.store.tables import SessionRow
 from load.network import without_candidates
 from load.rtc_peer import post, rtc_peer
 from tests import backend
@@ -166,6 +168,20 @@ def test_a_revoked_key_cannot_resume_even_through_another(fleet, project, key):
     operate(fleet, f"{project}/api_keys/{made['id']}", "DELETE")
     assert refusal(resumed(fleet.second, line, made["value"])) == (401, "invalid_api_key")
     assert refusal(resumed(fleet.second, line, key))[0] in (401, 409)
+
+
+def test_another_gateway_waits_for_a_row_that_is_not_stored_yet(fleet):
+    with ThreadPoolExecutor() as pool, calling(fleet.first) as stored:
+        eventually(lambda: rows(fleet, "sessions", stored))
+        late = "live_" + "0" * 32
+        asked = pool.submit(rest, fleet.second, f"{SESSIONS}/{late}")
+        assert not wait([asked], 0.2).done
+        with fleet.database.begin() as db:
+            row = db.get(SessionRow, stored.id)
+            make_transient(row)
+            row.id, row.closed_at = late, row.created_unix_ms // 1000
+            db.add(row)
+        assert asked.result().status_code == 200
 
 
 def test_an_unstored_call_leaves_nothing_once_its_grace_is_over(fleet):

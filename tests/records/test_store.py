@@ -70,7 +70,7 @@ class Shop:
         self.store(name, 0, self.entries(name, *args, **settings))
 
     def row(self, name):
-        return find_session(self.database, self.id, name)
+        return find_session(self.database, name)
 
     def list(self, query=""):
         search, limit, after = read_search(request(query))

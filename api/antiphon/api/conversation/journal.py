@@ -1,5 +1,6 @@
 """A session's journal: numbered entries that media writes and api follows."""
 
+import re
 import secrets
 from typing import Any, Literal
 
@@ -15,6 +16,11 @@ type Transport = Literal["websocket", "webrtc"]
 
 def new_session_id() -> str:
     return f"live_{secrets.token_hex(16)}"
+
+
+def is_issued(session_id: str) -> bool:
+    """Whether it looks like one of ours."""
+    return bool(re.fullmatch(r"live_[0-9a-f]{32}", session_id))
 
 
 class Caller(Record, frozen=True):

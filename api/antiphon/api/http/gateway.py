@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from contextlib import closing
 
 from msgspec.structs import replace
@@ -11,7 +12,7 @@ from antiphon.api.accounts.events import announce
 from antiphon.api.accounts.events.endpoints import Endpoints
 from antiphon.api.accounts.events.poster import AT_ONCE, Poster
 from antiphon.api.accounts.quotas.warden import Warden
-from antiphon.api.conversation.journal import Caller, new_session_id
+from antiphon.api.conversation.journal import Caller, is_issued, new_session_id
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.follower import Follower
@@ -34,6 +35,7 @@ from antiphon.api.store.vault import open_vault
 _SESSION_ID = re.compile(r"live_[A-Za-z0-9_-]{1,128}")
 # Longer than media takes to give up on frozen workers.
 BEGIN_TIMEOUT_S = 10
+STORE_WAIT_S, STORE_POLL_S = 2, 0.02
 
 
 class Unanswered(ServerError):
@@ -141,7 +143,7 @@ class Gateway:
         """The session as it is now, even one that started or closed an instant ago."""
         if _SESSION_ID.fullmatch(session_id):
             await self.catch_up()
-            if row := await asyncio.to_thread(find_session, self.database, project_id, session_id):
+            if (row := await self._stored(session_id)) and row.project_id == project_id:
                 return row
         raise no_session(session_id)
 
@@ -157,6 +159,15 @@ class Gateway:
     async def hang_up(self, row: SessionRow) -> None:
         if row.closed_at is None and not await self._owner(row).hang_up(row.id):
             raise _unreachable()
+
+    async def _stored(self, session_id: str) -> SessionRow | None:
+        """A client may know an ID before the gateway that issued it has stored its row."""
+        deadline_s = time.monotonic() + STORE_WAIT_S * is_issued(session_id)
+        while not (row := await asyncio.to_thread(find_session, self.database, session_id)):
+            if time.monotonic() >= deadline_s:
+                break
+            await asyncio.sleep(STORE_POLL_S)
+        return row
 
     def _owner(self, row: SessionRow) -> Follower:
         if row.gateway_id != self.roster.gateway_id or row.media_id not in self.followers:

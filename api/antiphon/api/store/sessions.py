@@ -107,10 +107,9 @@ def close_orphans(
                 append_entries(db, row, [ended], bookkeepers)
 
 
-def find_session(database: Database, project_id: str, session_id: str) -> SessionRow | None:
+def find_session(database: Database, session_id: str) -> SessionRow | None:
     with database() as db:
-        row = db.get(SessionRow, session_id)
-    return row if row and row.project_id == project_id else None
+        return db.get(SessionRow, session_id)
 
 
 def bare(settings: dict[str, Any]) -> dict[str, Any]:
