@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from antiphon.inference.composed.compute import Compute, Job
 from antiphon.inference.composed.hearing import Hearing, Sound
+from antiphon.inference.composed.languages.tracker import Tracker
 from antiphon.inference.composed.models.whisper import Heard, Whisper
 from antiphon.inference.composed.utterance import PAUSE_MS, Utterance, Window
 from antiphon.inference.link.entries import Word
@@ -22,6 +23,7 @@ _URGENT_SLACK_MS, _CAPTION_SLACK_MS = -20, 60
 class Listener:
     def __init__(self, whisper: Whisper, compute: Compute) -> None:
         self.hearing = Hearing()
+        self.languages = Tracker()
         self.utterance: Utterance | None = None
         self._whisper, self._compute = whisper, compute
         self._state = whisper.new_state()
@@ -35,11 +37,13 @@ class Listener:
         words = []
         if self._reading and (heard := self._reading[1].poll()):
             words = utterance.read(self._reading[0], heard, said)
+            self.languages.read(heard)
             self._reading = None
         if window := utterance.next_window(self._reading is not None, overlapping):
             self._stop_reading()
             slack_ms = _URGENT_SLACK_MS if window.paused or overlapping else _CAPTION_SLACK_MS
-            steps = self._whisper.transcribe(self._state, window.audio, window.guess)
+            odds = self.languages.odds(utterance.caller.voiced_ms)
+            steps = self._whisper.transcribe(self._state, window.audio, window.guess, odds)
             self._reading = window, self._compute.submit(steps, lambda: slack_ms)
         return words + utterance.flush(closing=False)
 

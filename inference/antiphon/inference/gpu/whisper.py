@@ -35,6 +35,7 @@ class Facts:
     prompt_length: int
     no_speech: int
     openings: int
+    language_tokens: Sequence[int] = ()
 
 
 class Question(NamedTuple):
@@ -54,6 +55,7 @@ class Answer(NamedTuple):
     no_speech: NDArray[np.float32]
     openings: NDArray[np.int64]
     opening_chances: NDArray[np.float32]
+    languages: NDArray[np.float32]
 
 
 class BatchedWhisper:
@@ -64,6 +66,7 @@ class BatchedWhisper:
         self._facts = facts
         self._filters = torch.from_numpy(facts.mel_filters).to(device)
         self._banned = torch.from_numpy(facts.banned).to(device)
+        self._languages = torch.tensor(facts.language_tokens, dtype=torch.int64, device=device)
         self._taper = torch.hann_window(_FFT, device=device)
         width = self._weights["decoder.embed_tokens.weight"].shape[1]
         # Slot 0 takes the padding rows. The others are listed by last use, the oldest first.
@@ -139,7 +142,7 @@ class BatchedWhisper:
         chances, openings = allowed[:, facts.prompt_length - 1].exp().topk(facts.openings)
         heard = torch.stack(attention).mean(0)[..., : LONGEST_CLIP_SAMPLES // (2 * _HOP)]
         no_speech = logits[:, 0].softmax(-1)[:, facts.no_speech]
-        return best, logprobs, heard, no_speech, openings, chances
+        return best, logprobs, heard, no_speech, openings, chances, logits[:, 0, self._languages]
 
     def _attend(
         self, x: Tensor, source: Tensor | None, at: str, causal: bool

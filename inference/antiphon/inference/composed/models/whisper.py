@@ -1,8 +1,8 @@
 """Whisper for a window that keeps growing: each pass checks the last one's tokens in one run."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ _SPARE_TOKENS = 4
 _LOOP_REPEATS = 4
 # Whisper hears faint speech better when it is brought up to an ordinary level.
 _PEAK, _FAINTEST_PEAK = 0.5, 0.05
+ENGLISH: Mapping[str, float] = {"en": 0.0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,18 +44,32 @@ class Heard:
     no_speech: float
     mean_logprob: float
     openings: list[tuple[str, float]]
+    # The language that it was read in, and the logit of each that the model knows.
+    language: str = "en"
+    language_logits: Mapping[str, float] = field(default_factory=dict)
 
 
 class Whisper:
     def __init__(self, folder: Path, network: Network | None = None) -> None:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json")).compile()
         self._network = network or CpuNetwork(folder)
+        self.languages = set(self._network.layout.languages or ENGLISH)
 
     def new_state(self) -> Reader:
         return self._network.new_reader()
 
-    def transcribe(self, state: Reader, audio: Floats, guess: Sequence[int]) -> Steps[Heard]:
-        """Decodes greedily. A good `guess` at the tokens saves time and changes nothing."""
+    def transcribe(
+        self,
+        state: Reader,
+        audio: Floats,
+        guess: Sequence[int],
+        languages: Mapping[str, float] = ENGLISH,
+    ) -> Steps[Heard]:
+        """Decodes greedily. A good `guess` at the tokens saves time and changes nothing.
+
+        `languages` are those that it may be in, each with what is added to its logit. The first is
+        tried first, so that detection costs a run only when another one wins.
+        """
         peak = max(float(np.abs(audio).max()), _FAINTEST_PEAK)
         state.hear(audio * np.float32(_PEAK / peak))
         end, positions = self._network.layout.end, len(audio) // POSITION_SAMPLES
@@ -64,9 +79,15 @@ class Whisper:
         attention: list[Floats] = []
         no_speech, openings = 0.0, []
         guessed = list(guess[:limit])
+        language, logits = next(iter(languages)), ENGLISH
         while len(tokens) < limit and end not in tokens[-1:]:
-            scores = yield from state.score(tokens.copy(), guessed)
+            scores = yield from state.score(tokens.copy(), guessed, language)
             if not tokens:
+                logits = scores.languages
+                best = max(languages, key=lambda code: languages[code] + logits.get(code, 0))
+                if best != language:
+                    language, languages = best, {best: 0.0}
+                    continue
                 no_speech = scores.no_speech
                 openings = [(self._tokenizer.decode([t]), chance) for t, chance in scores.openings]
             for (token, logprob, looked), expected in itertools.zip_longest(
@@ -83,7 +104,7 @@ class Whisper:
             guessed = continuation(tokens, guess, limit - len(tokens))
         tokens = [token for token in tokens if token != end]
         words = self._words(tokens, logprobs, np.array(attention[: len(tokens)]), positions)
-        return Heard(words, tokens, no_speech, float(np.mean(logprobs)), openings)
+        return Heard(words, tokens, no_speech, float(np.mean(logprobs)), openings, language, logits)
 
     def _words(
         self, tokens: list[int], logprobs: list[float], attention: Floats, positions: int

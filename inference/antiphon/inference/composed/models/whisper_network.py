@@ -1,8 +1,8 @@
 """What Whisper's decoding asks of its network, and the network that runs on the CPU."""
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
@@ -25,11 +25,17 @@ class Layout:
         self.end = special["eos_token_id"]
         self.no_speech = special["no_timestamps_token_id"] - 1
         self.prompt = [special["decoder_start_token_id"]]
+        self.languages: dict[str, int] = {}
         if special["is_multilingual"]:
-            self.prompt += special["lang_to_id"]["<|en|>"], special["task_to_id"]["transcribe"]
+            self.languages = {mark.strip("<|>"): id_ for mark, id_ in special["lang_to_id"].items()}
+            self.prompt += self.languages["en"], special["task_to_id"]["transcribe"]
         self.prompt.append(special["no_timestamps_token_id"])
         self.banned = np.zeros(self.config["vocab_size"], np.float32)
         self.banned[special["suppress_tokens"]] = self.banned[self.end + 1 :] = -np.inf
+
+    def prompt_in(self, language: str) -> list[int]:
+        start, _, *rest = self.prompt
+        return [start, self.languages[language], *rest] if self.languages else self.prompt
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +43,14 @@ class Scores:
     """`choices` are the best next token, its log probability and its attention over the audio:
     after the known tokens, then after each guessed one.
 
-    The rest is given only while no token is known. `openings` are the likeliest first tokens.
+    The rest is given only while no token is known. `openings` are the likeliest first tokens, and
+    `languages` has the logit of each language, whichever was asked for.
     """
 
     choices: Iterable[tuple[int, float, Floats]]
     no_speech: float = 0.0
     openings: Sequence[tuple[int, float]] = ()
+    languages: Mapping[str, float] = field(default_factory=dict)
 
 
 class Reader(Protocol):
@@ -50,7 +58,7 @@ class Reader(Protocol):
 
     def hear(self, audio: Floats) -> None: ...
 
-    def score(self, known: list[int], guessed: list[int]) -> Steps[Scores]: ...
+    def score(self, known: list[int], guessed: list[int], language: str) -> Steps[Scores]: ...
 
 
 class Network(Protocol):
@@ -83,11 +91,11 @@ class _CpuReader:
         self.state.bind(self.network.encode(audio))
         self.state.tokens.clear()
 
-    def score(self, known: list[int], guessed: list[int]) -> Steps[Scores]:
+    def score(self, known: list[int], guessed: list[int], language: str) -> Steps[Scores]:
         yield
         network, state, layout = self.network, self.state, self.network.layout
-        tokens = layout.prompt + known
-        del state.tokens[shared_prefix(state.tokens, tokens[:-1]) :]
+        tokens = layout.prompt_in(language) + known
+        del state.tokens[shared_prefix(state.tokens, tokens[:-1]) if known else 0 :]
         at = len(state.tokens)
         fed = tokens[at:] + guessed
         embedded = network.embeddings[fed] + network.positions[at : at + len(fed)]
@@ -104,4 +112,6 @@ class _CpuReader:
         chances = np.exp(log_softmax(logits[1] + layout.banned))
         likeliest = np.argpartition(chances, -OPENINGS)[-OPENINGS:].tolist()
         no_speech = float(np.exp(log_softmax(logits[0])[layout.no_speech]))
-        return Scores(choices, no_speech, [(token, float(chances[token])) for token in likeliest])
+        openings = [(token, float(chances[token])) for token in likeliest]
+        languages = {code: float(logits[0][token]) for code, token in layout.languages.items()}
+        return Scores(choices, no_speech, openings, languages)

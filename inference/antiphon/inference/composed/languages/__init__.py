@@ -1,0 +1,1 @@
+"""Which language a call is in, and what follows from that."""
