@@ -3,6 +3,7 @@
     python -m load.long_calls.hours [--minutes 30] [--context-tokens 768]
 
 The call starts and ends with the same questions, which are timed. Between them the caller chats.
+A new call then asks them once more, which shows how far the machine's own speed has drifted.
 It needs the machine to itself: one other busy process, however nice, slows replies severalfold.
 """
 
@@ -85,12 +86,15 @@ async def converse(server: Server, minutes: float) -> None:
         await exchange(caller, recall)
         watcher.cancel()
         await asyncio.wait([watcher])
+    async with call(server.base_url, server.key, session) as fresh:
+        await exchange(fresh, fact)
+        control = await time_replies(fresh, timed)
     compactions = len(caller.events("antiphon.context.compacted"))
     errors = [one.event["error"]["code"] for one in caller.events("error")]
     print(f"{since_ms / 60_000:.1f} minutes, {compactions} compactions, errors: {errors}")
     answer = caller.answered(since_ms)
     print(f"{caller.heard(since_ms)} {answer} ({'right' if ANSWER in answer.lower() else 'wrong'})")
-    report({"start": first, "between": between, "end": last}, samples)
+    report({"start": first, "between": between, "end": last, "new call": control}, samples)
 
 
 def report(replies_ms: dict[str, list[float | None]], samples: Samples) -> None:
@@ -102,7 +106,8 @@ def report(replies_ms: dict[str, list[float | None]], samples: Samples) -> None:
                 f"{name}: {len(times_ms)} replies to {len(every)} turns, "
                 f"median {medians_ms[name]:.0f} ms, longest {max(times_ms):.0f} ms"
             )
-    print(f"end against start: {medians_ms['end'] / medians_ms['start'] - 1:+.1%}")
+    for name in "start", "new call":
+        print(f"end against {name}: {medians_ms['end'] / medians_ms[name] - 1:+.1%}")
     for span, group in itertools.groupby(samples, lambda sample: int(sample[0] // SPAN_S)):
         sizes = [resident_mb for _, resident_mb in group]
         parts = (

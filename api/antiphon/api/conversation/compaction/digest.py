@@ -50,7 +50,7 @@ class Point:
         line, gist = self.line, self.gist
         if gist.is_empty or (line.source == "Assistant" and (gist.asks or not gist.details)):
             return 0
-        bonus = _BONUSES[line.source] + _ANSWER_BONUS * bool(line.asked)
+        bonus = _BONUSES[line.source] + _ANSWER_BONUS * line.is_callers_answer
         bonus += _CORRECTION_BONUS * (gist.corrects and bool(gist.details))
         return gist.worth + bonus - len(line.text) / _CHARS_PER_POINT
 
@@ -62,13 +62,21 @@ def gather(earlier: Iterable[Line], fresh: Iterable[Line]) -> Work[list[Point]]:
         _add(points, line)
         yield
     held: Line | None = None
-    prompt = ""
+    prompt = question = ""
     for line in fresh:
         own = gist(line.text)
         if line.source == "Assistant":
             prompt = _prompt(line.text, own, held) or prompt
-        elif line.source == "Caller" and not _is_filler(own):
-            line.asked, prompt = prompt if _is_fragment(own) else "", ""
+            if question and not own.personal:
+                # A fact of the world at large can be asked again, but a figure may be a result.
+                if not {"number", "day"} & {*own.details.values()}:
+                    continue
+                # Without its question, "There are 26" would pass for the answer to a later one.
+                line.asked = question
+        elif line.source == "Caller":
+            question = _ending(line.text) if own.asks and not own.personal else ""
+            if not _is_filler(own):
+                line.asked, prompt = prompt if _is_fragment(own) else "", ""
         if held and _goes_on(held, line, own):
             held.text = f"{held.text} {line.text}"
         else:
@@ -143,6 +151,10 @@ def _prompt(text: str, own: Gist, before: Line | None) -> str:
         text = f"{before.text} {text}"
     elif not own.invites:
         return ""
+    return _ending(text)
+
+
+def _ending(text: str) -> str:
     return text if len(text) <= _MOST_ASKED_CHARS else text[-_MOST_ASKED_CHARS:].partition(" ")[2]
 
 
@@ -174,7 +186,7 @@ def _goes_on(held: Line, line: Line, own: Gist) -> bool:
 
 def _add(points: dict[str, Point], line: Line) -> None:
     own = gist(line.text)
-    if line.asked:
+    if line.is_callers_answer:
         # A plain "yes" is worth what it agrees to.
         asked = gist(line.asked.rstrip("?"))
         details = asked.details if own.is_empty else own.details

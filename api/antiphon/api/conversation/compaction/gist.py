@@ -80,11 +80,14 @@ _MUSES = _any_of(r"""
 """)
 _ASKS = re.compile(
     r"(?:(?:and|so|ok|okay|now|well|please)\W+)*"
-    r"(?:tell me|explain|describe|give me|name (?:a|an|some)|what|who|why|how|which|where)\b"
+    r"(?:tell me|explain|describe|give me|name (?:a|an|some|the)"
+    r"|i(?:'d| would)? (?:like|want) to know|(?:remind me )?(?:what|who|why|how|which|where))\b"
 )
 _REQUESTS = re.compile(
-    r"\b(?:can|could|would|will) (?:you|i|we)\b(?! (?:\w+ )?(?:tell|explain|say|repeat|rather))"
+    r"\b(?:can|could|would|will) (?:you|i|we)\b"
+    r"(?! (?:\w+ )?(?:tell|explain|say|repeat|rather|give me the))"
 )
+_PERSONAL = _any_of("i, me, my, mine, we, us, our, you, your, yours")
 _CORRECTS = re.compile(
     r"^(?:no|oh no|wait|oops)\b,? (?!problem|worries|thank)|, not\b|\b(?:actually|sorry|correction"
     r"|i meant|make (?:that|it)|instead|scratch that|changed?|moved|mistake|wrong|no longer)\b"
@@ -115,6 +118,8 @@ class Gist:
     # Of an assistant: whether it asks for something in particular, and for a yes or no.
     invites: bool
     confirms: bool
+    # Whether it is about either speaker, the opening words of a question aside.
+    personal: bool
     # How much it sounds like a lasting fact or wish of the speaker's, and not like small talk.
     tone: float
 
@@ -151,7 +156,8 @@ def gist(text: str) -> Gist:
             details[word] = "name"
         else:
             topic.add(word.removesuffix("'s"))
-    asks = lower.endswith("?") or bool(_ASKS.match(lower))
+    opening = _ASKS.match(lower)
+    asks = lower.endswith("?") or bool(opening)
     defines = bool(_DEFINES.search(lower))
     tone = bool(_OWN.search(lower)) + 1.5 * (defines or bool(_DESCRIBES.match(lower)))
     tone += 2 * bool(_MATTERS.search(lower)) - 1.25 * min(len(_MUSES.findall(lower)), 2)
@@ -165,5 +171,6 @@ def gist(text: str) -> Gist:
         defines,
         bool(_INVITES.search(lower) and not _OFFERS.search(lower)),
         bool(_CONFIRMS.search(lower)),
+        bool(_PERSONAL.search(lower, opening.end() if opening else 0)),
         tone,
     )

@@ -30,6 +30,10 @@ class Line:
     text: str
     asked: str = ""
 
+    @property
+    def is_callers_answer(self) -> bool:
+        return bool(self.asked) and self.source == "Caller"
+
     def __str__(self) -> str:
         asked = f', asked "{self.asked.replace('"', "'")}"' if self.asked else ""
         return f"{self.source}{asked}: {self.text}"

@@ -18,6 +18,8 @@ from antiphon.inference.composed.models.runtime import Floats, Steps, load_graph
 
 # Nothing more urgent can start during a run, and each token costs more as the context grows.
 _PREFILL_TOKENS, _HALVED_AT_TOKENS = 20, 2000
+# For reading that nobody waits for yet. It costs a little more in all.
+_READ_AHEAD_TOKENS = 10
 _GUESSED_TOKENS = 3
 # Greedy decoding loops, so a word loses this much for each token of a phrase that it would repeat.
 _REPEAT_PENALTY, _LONGEST_REPEAT = 1.2, 16
@@ -47,8 +49,9 @@ class LanguageModel(Chat):
         """Makes the cache hold `prompt`. Returns the logits after each `scored` position."""
         del state.tokens[min([shared_prefix(state.tokens, prompt), *scored]) :]
         logits: list[Floats] = []
+        most = _PREFILL_TOKENS if scored else _READ_AHEAD_TOKENS
         while (at := len(state.tokens)) < len(prompt):
-            part = prompt[at : at + _PREFILL_TOKENS * _HALVED_AT_TOKENS // (_HALVED_AT_TOKENS + at)]
+            part = prompt[at : at + most * _HALVED_AT_TOKENS // (_HALVED_AT_TOKENS + at)]
             logits.extend(
                 self._read(state, part, [p - at for p in scored if 0 <= p - at < len(part)])
             )
