@@ -7,6 +7,7 @@ from antiphon.api.store import (  # noqa: F401
     billing_tables,
     record_tables,
     resume_tables,
+    rollout_tables,
 )
 from antiphon.api.store.tables import Base
 

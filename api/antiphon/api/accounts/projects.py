@@ -96,6 +96,7 @@ def describe(project: Project) -> dict[str, Any]:
         "archived_at": project.archived_at,
         "retention_days": project.retention_days,
         "keep_transcripts": project.keep_transcripts,
+        "allow_shadows": project.allow_shadows,
         "limits": show_limits(project.limits),
     }
 

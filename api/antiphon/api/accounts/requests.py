@@ -106,6 +106,7 @@ class ChangeSettings(Change):
 
     retention_days: Annotated[int, Field(ge=1, le=MAX_RETENTION_DAYS)] | None = None
     keep_transcripts: bool | None = None
+    allow_shadows: bool | None = None
 
 
 class ChangeProject(ChangeSettings):

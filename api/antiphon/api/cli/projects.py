@@ -29,6 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=unset,
             help="of sessions that do not set 'store'",
         )
+        add(
+            "--allow-shadows",
+            action=argparse.BooleanOptionalAction,
+            default=unset,
+            help="whether its sessions may be mirrored to a candidate engine",
+        )
         accounts.add_limits(action)
     for action in create, listing, show, update, archive:
         action.add_argument("--json", action="store_true", help="print JSON")
@@ -38,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
     from antiphon.api.accounts import audit, projects, requests
     from antiphon.api.accounts.quotas import slots
 
-    fields = accounts.given(args, "name", "retention_days", "keep_transcripts")
+    fields = accounts.given(args, "name", "retention_days", "keep_transcripts", "allow_shadows")
     with accounts.opened() as database:
         match args.action:
             case "list":

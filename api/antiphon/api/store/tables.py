@@ -42,6 +42,7 @@ class Project(Base):
     limits: Mapped[dict[str, Any]] = mapped_column(default=dict)
     retention_days: Mapped[int] = mapped_column(default=30)
     keep_transcripts: Mapped[bool] = mapped_column(default=True)
+    allow_shadows: Mapped[bool] = mapped_column(default=True)
 
 
 class Key(Base):
