@@ -5,22 +5,18 @@ python -m load.accounts sqlite|postgresql
 
 import argparse
 import random
-import tempfile
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
-from pathlib import Path
 
 import numpy as np
 
 from antiphon.api.accounts.events.announce import KIND, new_event
 from antiphon.api.outbox.queue import enqueue
-from antiphon.api.store.database import migrate
+from load.scratch import DATABASES, scratch_database
 from tests.accounts.fleet import Fleet, kill, refusal, running_fleet
 from tests.api.client import calling, eventually
 from tests.api.tools.hook import Answer, Hook
 from tests.databases import opened
-from tests.postgres import running_postgres
 
 SAMPLES = 20
 BACKLOG = 20_000
@@ -92,16 +88,9 @@ def show(name: str, taken_s: Sequence[float]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("database", choices=["sqlite", "postgresql"])
+    parser.add_argument("database", choices=DATABASES)
     args = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="antiphon-bench-")))
-        url = f"sqlite:///{folder / 'antiphon.db'}"
-        if args.database == "postgresql":
-            url = stack.enter_context(running_postgres(durable=True)).url()
-        with opened(url) as database:
-            migrate(database.kw["bind"])
-        fleet = stack.enter_context(running_fleet(url, folder))
+    with scratch_database(args.database) as (url, folder), running_fleet(url, folder) as fleet:
         show("revocation", [revocation_s(fleet) for _ in range(SAMPLES)])
         time_webhooks(fleet)
         show("a dead gateway's slot", [slot_back_s(fleet)])

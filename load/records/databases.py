@@ -5,10 +5,8 @@ python -m load.records.databases sqlite|postgresql [--sizes 100000,1000000]
 
 import argparse
 import random
-import tempfile
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +18,10 @@ from antiphon.api.accounts import keys
 from antiphon.api.accounts.billing.periods import DAY_S, date_of
 from antiphon.api.accounts.quotas import slots
 from antiphon.api.conversation.journal import new_session_id
-from antiphon.api.store.database import migrate
 from antiphon.api.store.tables import ApiKey, Project
 from load.records.fill import DAYS, MESSAGES, USERS, Filler, session_id
+from load.scratch import DATABASES, scratch_database
 from tests.databases import opened
-from tests.postgres import running_postgres
 from tests.server import running_server
 
 SAMPLES, WARMING = 100, 5
@@ -109,16 +106,10 @@ def measure(filler: Filler, url: str, folder: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("database", choices=["sqlite", "postgresql"])
+    parser.add_argument("database", choices=DATABASES)
     parser.add_argument("--sizes", default="100000,1000000")
     args = parser.parse_args()
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="antiphon-bench-")))
-        url = f"sqlite:///{folder / 'antiphon.db'}"
-        if args.database == "postgresql":
-            url = stack.enter_context(running_postgres(durable=True)).url()
-        database = stack.enter_context(opened(url))
-        migrate(database.kw["bind"])
+    with scratch_database(args.database) as (url, folder), opened(url) as database:
         filler = Filler(database)
         with database.begin() as db:
             for table in Project, ApiKey:

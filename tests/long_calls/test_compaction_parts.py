@@ -47,7 +47,7 @@ def summary(*entries, room=1_000, earlier=""):
         (["Thanks.", ">Is there anything else?", "No, thank you."], ""),
         (["I have a dog. His name is Rex."], "Caller: I have a dog. His name is Rex."),
         (["Come at 7 p.m. on Friday."], "Caller: Come at 7 p.m. on Friday."),
-        (["What is it called?", ">It is called Mount Fuji in Japan."], ""),
+        (["What is it?", ">It is called Mount Fuji, in Japan."], ""),
         (["What is it?", ">It is X7B2-91."], 'Assistant, asked "What is it?": It is X7B2-91.'),
         (2 * ["My code is 4417."], "Caller: My code is 4417."),
         (["My code is 4417.", "Sorry, my code is 4471."], "Caller: Sorry, my code is 4471."),

@@ -17,7 +17,7 @@ from antiphon.api.delegation.tools.addresses import check_address
 from antiphon.api.http.bodies import read_body
 from antiphon.api.http.credentials import Credentials, scope_for
 from antiphon.api.http.gateway import Gateway
-from antiphon.api.http.paging import page, paging
+from antiphon.api.http.paging import page, page_of_all, paging
 from antiphon.api.outbox.queue import SEND_TIMEOUT_S, TIMED_OUT
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.store.account_tables import EndpointRow, OutboxRow
@@ -47,9 +47,7 @@ def event_routes(gateway: Gateway, credentials: Credentials) -> list[Route]:
         if request.method == "POST":
             new = await fields(request, requests.CreateEndpoint)
             return _with_secret(*await asyncio.to_thread(registry.create, caller, new), 201)
-        limit, after = paging(request)
-        rows = await asyncio.to_thread(registry.all, caller)
-        return page([_endpoint(row) for row in rows if row.id > (after or "")], limit)
+        return page_of_all(request, map(_endpoint, await asyncio.to_thread(registry.all, caller)))
 
     async def endpoint(request: Request) -> Response:
         which = await who(request), request.path_params["id"]

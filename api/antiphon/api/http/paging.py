@@ -1,6 +1,6 @@
 """Lists, a page at a time, in OpenAI's shape."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from starlette.requests import Request
@@ -31,6 +31,12 @@ def paging(
     if not (limit.isdecimal() and len(limit) < 9 and 1 <= int(limit) <= MAX_PAGE):
         raise ProtocolError("invalid_value", f"'limit' must be from 1 to {MAX_PAGE}.", "limit")
     return int(limit), query.get("after")
+
+
+def page_of_all(request: Request, items: Iterable[dict[str, Any]]) -> Response:
+    """For a short list that is read whole, in the order of its IDs."""
+    limit, after = paging(request)
+    return page([item for item in items if item["id"] > (after or "")], limit)
 
 
 def page(items: Sequence[dict[str, Any]], limit: int) -> Response:

@@ -12,7 +12,7 @@ from antiphon.api.delegation.tools.addresses import check_address
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.http.bodies import read_body
 from antiphon.api.http.credentials import Credentials, scope_for
-from antiphon.api.http.paging import page, paging
+from antiphon.api.http.paging import page, page_of_all, paging
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.store.tables import ToolCallRow, ToolRow
 
@@ -39,9 +39,7 @@ def tool_routes(webhooks: Webhooks, credentials: Credentials) -> list[Route]:
         if request.method == "POST":
             await check(fields := await read_body(request, requests.CreateTool))
             return _with_secret(*await asyncio.to_thread(registry.create, project_id, fields), 201)
-        limit, after = paging(request)
-        rows = await asyncio.to_thread(registry.all, project_id)
-        return page([_tool(row) for row in rows if row.id > (after or "")], limit)
+        return page_of_all(request, map(_tool, await asyncio.to_thread(registry.all, project_id)))
 
     async def tool(request: Request) -> Response:
         which = await project(request), request.path_params["id"]
