@@ -98,4 +98,4 @@ def test_pages_never_run_out_and_are_never_written_by_two(seed):
             pages.close(spans.pop(chance.randrange(len(spans))))
     for span in spans:
         pages.close(span)
-    assert pages.held == len(pages._cached)
+    assert len(pages._holders) == len(pages._cached)

@@ -51,10 +51,6 @@ class Pages:
         self._cached: dict[bytes, int] = {}
         self._stale: list[int] = []
 
-    @property
-    def held(self) -> int:
-        return len(self._holders)
-
     def open(self, pinned_frames: int, public_columns: Ints) -> Span:
         chain, keys = hashlib.sha256(), []
         for end in range(PAGE_FRAMES, len(public_columns) + 1, PAGE_FRAMES):
