@@ -42,7 +42,7 @@ SPARE_TIMEOUT_S = 60
 # sessions must have been forgiven before it does so a third time.
 _SPARE_RETRIES_S = 5, 75, 300
 
-type _Input = link.InputFrame | link.Append | link.Direct | link.Hush
+type Input = link.InputFrame | link.Append | link.Direct | link.Hush
 type Outgoing = (
     link.Open | link.Follow | link.Append | link.Direct | link.Hush | link.Close | link.Tick
 )
@@ -64,14 +64,19 @@ class Crew:
     def __init__(self, session_id: str, memory: Memory, on_change: Callable[[], None]) -> None:
         self.lead: Instance | None = None
         self.spare: Instance | None = None
-        # That of the latest instance to be asked for.
+        # Those of the latest instance to be asked for.
         self.offer: link.ModelOffer | None = None
+        self.setup: Setup | None = None
+        # The engine's version that it keeps to while one is pinned.
+        self.version: str | None = None
+        # Gets all of the engine's input too, while the session has a shadow.
+        self.tap: Callable[[Input], None] | None = None
         self.next_epoch = 0
         self.suspicion = Suspicion()
         self.to_worker: list[Outgoing] = []
         self.renewing = False
         self._id, self._memory, self._on_change = session_id, memory, on_change
-        self._unanswered = deque[_Input]()
+        self._unanswered = deque[Input]()
         # How many of those the lead has been sent.
         self._sent = 0
         self._played = deque[link.Played](maxlen=MOST_FRAMES)
@@ -100,7 +105,7 @@ class Crew:
         first = self._memory.bookmark.index
         if first is None:
             first = self._played[-1].index + 1 - BURST_FRAMES if self._played else 0
-        self.spare, self.offer = Instance(epoch, self._now_s, first), offer
+        self.spare, self.offer, self.setup = Instance(epoch, self._now_s, first), offer, setup
         trial = 0 if self.lead else self.suspicion.begin_trial(len(self._unanswered), self._now_s)
         self.to_worker.append(link.Open(self._id, epoch, setup, self._memory.entries(), trial))
         return epoch
@@ -165,6 +170,8 @@ class Crew:
         """Returns the frame if it is to go with the tick's batch."""
         lead, unanswered = self.lead, self._unanswered
         unanswered.append(frame := link.InputFrame(self._id, lead.epoch if lead else 0, index, pcm))
+        if self.tap:
+            self.tap(frame)
         if lead and self._sent == len(unanswered) - 1:
             self._sent += 1
             return frame
@@ -218,8 +225,10 @@ class Crew:
         if self.spare:
             self.spare.news.append(entry)
 
-    def _queue(self, message: _Input) -> None:
+    def _queue(self, message: Input) -> None:
         (unanswered := self._unanswered).append(message)
+        if self.tap:
+            self.tap(message)
         if not self.lead and len(unanswered) > _MOST_WAITING:
             unanswered.remove(next(m for m in unanswered if not isinstance(m, link.Append)))
         self._feed_lead(0)

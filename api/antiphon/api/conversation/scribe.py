@@ -44,7 +44,7 @@ class Scribe:
         self._calls: dict[str, str] = {}
         self._activities, self._chars = Allowance(MAX_ACTIVITIES), Allowance(MAX_ACTIVITY_CHARS)
         # Times come in whole frames, so there are few different ones.
-        self._replies_ms = Counter[int]()
+        self.replies_ms = Counter[int]()
 
     def hear(self, word: Word) -> None:
         self._turns.hear(word, self.now_ms)
@@ -64,8 +64,8 @@ class Scribe:
         self._add_figures(late_frames)
 
     def replied(self, start_ms: int, stages_ms: dict[str, int], late_frames: int) -> None:
-        self._replies_ms[latency_ms := sum(stages_ms.values())] += 1
-        name = f"reply_{self._replies_ms.total()}"
+        self.replies_ms[latency_ms := sum(stages_ms.values())] += 1
+        name = f"reply_{self.replies_ms.total()}"
         self._note(name, "reply", start_ms=start_ms, latency_ms=latency_ms, stages_ms=stages_ms)
         self._add_figures(late_frames)
 
@@ -154,7 +154,7 @@ class Scribe:
         return text
 
     def _add_figures(self, late_frames: int) -> None:
-        times_ms = sorted(self._replies_ms.elements())
+        times_ms = sorted(self.replies_ms.elements())
         figures = {
             f"reply_p{rank}_ms": times_ms[len(times_ms) * rank // 100] if times_ms else None
             for rank in (50, 95)

@@ -24,7 +24,7 @@ def save(scribe: Scribe) -> bytes:
     turns = scribe._turns
     phrases = [(one.words, one.heard_ms) for one in turns._phrases]
     notes = _Notes(phrases, dict(turns._counts), turns._start_ms, scribe._calls, {})
-    notes.replies_ms = dict(scribe._replies_ms)
+    notes.replies_ms = dict(scribe.replies_ms)
     return msgpack.encode(notes)
 
 
@@ -38,7 +38,7 @@ def restore(scribe: Scribe, data: bytes) -> None:
     turns._counts.update(notes.counts)
     turns._start_ms, turns._turns, turns.deadline_ms = notes.start_ms, None, 0
     scribe._calls = notes.calls
-    scribe._replies_ms.update(notes.replies_ms)
+    scribe.replies_ms.update(notes.replies_ms)
 
 
 def last_messages(session_id: str, data: bytes) -> list[JournalEntry]:

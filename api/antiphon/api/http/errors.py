@@ -25,6 +25,7 @@ _STATUSES: dict[Code, int] = {
     "key_retired": 409,
     "project_archived": 409,
     "project_exists": 409,
+    "rollout_conflict": 409,
     "session_active": 409,
     "session_closed": 409,
     "session_not_resumable": 409,

@@ -38,6 +38,7 @@ type RequestCode = Literal[
     "project_archived",
     "project_exists",
     "rate_limit_exceeded",
+    "rollout_conflict",
     "session_active",
     "session_already_started",
     "session_closed",

@@ -6,16 +6,21 @@ import logging
 import re
 import time
 from collections import OrderedDict
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing, suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
 from pydantic_core import from_json
 
-from antiphon.api.delegation.backend.routes import MODELS_VARIABLE, URL_VARIABLE, Route, Routes
+from antiphon.api.delegation.backend.routes import (
+    MODELS_VARIABLE,
+    URL_VARIABLE,
+    Route,
+    Routes,
+    host_of,
+)
 from antiphon.api.delegation.jobs import ENDINGS, Failure
 from antiphon.api.delegation.tools.addresses import ALLOW_VARIABLE
 from antiphon.api.delegation.tools.sender import Broken, NotAllowed, NotSent
@@ -49,8 +54,10 @@ class BackendError(Exception):
 
 
 class Backends:
-    def __init__(self, routes: Routes) -> None:
-        self.routes = routes
+    """`is_off` tells whether an operator has switched off the backend at a host."""
+
+    def __init__(self, routes: Routes, is_off: Callable[[str], bool] = lambda host: False) -> None:
+        self.routes, self._is_off = routes, is_off
         self._http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(None, connect=CONNECT_TIMEOUT_S),
             # A connection that stays open spares the next delegation a TLS handshake.
@@ -81,14 +88,19 @@ class Backends:
         body = msgspec.json.encode(request | route.body | fixed)
         replicas = self._in_order(session_id, route)
         for replica in replicas:
+            if self._is_off(host := host_of(replica)):
+                if replica == replicas[-1]:
+                    raise _switched_off()
+                continue
             try:
                 async with aclosing(self._ask(replica, route, body, acts)) as events:
                     self._hold(session_id, route, replica)
                     async for event in events:
+                        if self._is_off(host):
+                            raise _switched_off()
                         yield event
             except BackendError as error:
                 code = error.failure.code
-                host = urlsplit(replica).netloc.rpartition("@")[2]
                 log.warning("The backend at %s failed session %s: %s", host, session_id, code)
                 if code != "backend_rejected" and not route.sender:
                     self._failed_s[replica] = time.monotonic()
@@ -190,6 +202,10 @@ class Backends:
             if acts:
                 raise
             return await self._http.send(request, stream=True)
+
+
+def _switched_off() -> BackendError:
+    return BackendError("backend_unavailable", "The operator has switched the backend off.")
 
 
 async def _drain(source: Any) -> None:

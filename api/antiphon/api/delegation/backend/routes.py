@@ -74,6 +74,11 @@ class Routes:
         return self.mapped.get(model) or next(fitting, self.default)
 
 
+def host_of(url: str) -> str:
+    """With the port, if it has one. Logs and kill switches know a backend by this."""
+    return urlsplit(url).netloc.rpartition("@")[2].lower()
+
+
 def _route(mapping: str | _Mapping, default: Route) -> Route:
     if isinstance(mapping, str):
         mapping = _Mapping(model=mapping)

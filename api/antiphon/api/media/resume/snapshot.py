@@ -54,6 +54,7 @@ class _Moment(Struct):
     rules: tuple[int, int]
     # The numbers of the last event, and of the last that is no longer kept.
     events: tuple[int, int]
+    version: str | None = None
 
 
 class _Pendings(Struct):
@@ -127,6 +128,7 @@ class Writer:
             captions=(stream._captions._start_ms, sorted(stream._captions._have_spoken)),
             rules=(session._appends._rules, session._appends._rule_chars),
             events=(self._backlog.last, self._backlog.dropped),
+            version=session.crew.version,
         )
 
     def _pendings(self) -> _Pendings:
@@ -157,6 +159,7 @@ def restore(
     session._metered_frames = max(moment.metered_frames, usage_s * FRAMES_PER_S)
     scribes.restore(session.scribe, parts[scribes.PART])
     _restore_memory(session, parts)
+    session.crew.version = moment.version
     last, dropped = moment.events
     delegation.restore(
         session.delegator,

@@ -60,9 +60,10 @@ def read_check(datagram: bytes, identity: Identity) -> Check | None:
 
 
 class Responder:
-    """Answers one peer's checks."""
+    """Answers one peer's checks. Without `sped`, it acts as if it knew nothing of that."""
 
-    def __init__(self) -> None:
+    def __init__(self, sped: bool = True) -> None:
+        self._sped = sped
         self._sources: dict[bytes, Address] = {}
         self._sped_acks: deque[bytes] = deque(maxlen=_SPED_ACKS)
 
@@ -75,7 +76,7 @@ class Responder:
         self._sources[check.message.transaction_id] = source
         if len(self._sources) > _REMEMBERED_CHECKS:
             del self._sources[next(iter(self._sources))]
-        datagram: bytes = check.message.attributes.get(SPED_DATA, b"")
+        datagram: bytes = check.message.attributes.get(SPED_DATA, b"") if self._sped else b""
         if not datagram or (ack := zlib.crc32(datagram).to_bytes(4)) in self._sped_acks:
             return b""
         self._sped_acks.append(ack)
@@ -83,7 +84,7 @@ class Responder:
 
     def answer(self, check: Check, source: Address, handshaking: bool) -> bytes:
         """No bytes, where the answer would be larger than the check."""
-        asked = check.message.attributes
+        asked = check.message.attributes if self._sped else {}
         host = source[0].removeprefix("::ffff:").partition("%")[0]
         attributes: dict[str, object] = {"XOR-MAPPED-ADDRESS": (host, source[1])}
         # A lite agent may send its own flights as plain DTLS, which is as fast.

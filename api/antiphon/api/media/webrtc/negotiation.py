@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from typing import NoReturn
 
+from msgspec.structs import replace
+
 from antiphon.api.media.webrtc import parts
 from antiphon.api.media.webrtc.parts import sdp
 from antiphon.api.media.webrtc.terms import Identity, Terms, write_ufrag
@@ -73,6 +75,12 @@ class Offer:
             sctp_init=_sctp_init(text) if self._data else b"",
             channel_id=channel_id,
         )
+
+    def forgo(self, *, sped: bool, snap: bool) -> None:
+        """The answer leaves these out, so the peer falls back to the ordinary handshakes."""
+        self._sped &= not sped
+        if snap:
+            self.terms = replace(self.terms, sctp_init=b"")
 
     def answer(
         self,

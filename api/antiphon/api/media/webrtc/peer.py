@@ -43,6 +43,7 @@ class Peer:
         numbers: Numbers,
         send: Callable[[bytes, Address], None],
         now_s: float,
+        sped: bool = True,
     ) -> None:
         self.id = peer_id
         self.call: Call | None = None
@@ -51,7 +52,7 @@ class Peer:
         self.address: Address | None = None
         self.finished = False
         self._numbers, self._send = numbers, send
-        self._ice, self._dtls, self._budget = Responder(), Dtls(context), Budget()
+        self._ice, self._dtls, self._budget = Responder(sped), Dtls(context), Budget()
         self._channel: EventChannel | None = None
         self._held_audio: deque[tuple[bytes, float]] = deque(maxlen=MAX_HELD_PACKETS)
         self._held_data: deque[bytes] = deque(maxlen=MAX_HELD_PACKETS)

@@ -44,6 +44,8 @@ class Port:
         self, udp: socket.socket, accepting: Callable[[], bool], on_ticket: Callable[[], None]
     ) -> None:
         self.peers: dict[str, Peer] = {}
+        # Their kill switches, which hold for new peers.
+        self.allows_sped = self.allows_tickets = True
         self._udp, self._accepting, self._on_ticket = udp, accepting, on_ticket
         self._context, fingerprint = make_context()
         self.identity = Identity(fingerprint, secrets.token_bytes(32))
@@ -132,7 +134,8 @@ class Port:
     def _find(self, peer_id: str, ticket_expires_at: int, now_s: float) -> Peer | None:
         if peer := self.peers.get(peer_id):
             return peer
-        if time.time() >= ticket_expires_at or self.is_spent(peer_id) or not self._accepting():
+        valid = self.allows_tickets and time.time() < ticket_expires_at
+        if not valid or self.is_spent(peer_id) or not self._accepting():
             return None
         peer = self._add(peer_id, now_s)
         self._set_batching(False)
@@ -140,7 +143,8 @@ class Port:
         return peer
 
     def _add(self, peer_id: str, now_s: float) -> Peer:
-        peer = Peer(peer_id, self._context, self.identity.numbers(peer_id), self._send, now_s)
+        numbers = self.identity.numbers(peer_id)
+        peer = Peer(peer_id, self._context, numbers, self._send, now_s, self.allows_sped)
         self.peers[peer_id], self._addresses[peer] = peer, deque()
         return peer
 
