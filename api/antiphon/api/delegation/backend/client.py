@@ -86,12 +86,11 @@ class Backends:
         # The conversation is ours to keep, and not the backend's.
         fixed = {"model": route.model or request["model"], "stream": True, "store": False}
         body = msgspec.json.encode(request | route.body | fixed)
-        replicas = self._in_order(session_id, route)
+        ranked = self._in_order(session_id, route)
+        if not (replicas := [one for one in ranked if not self._is_off(host_of(one))]):
+            raise _switched_off()
         for replica in replicas:
-            if self._is_off(host := host_of(replica)):
-                if replica == replicas[-1]:
-                    raise _switched_off()
-                continue
+            host = host_of(replica)
             try:
                 async with aclosing(self._ask(replica, route, body, acts)) as events:
                     self._hold(session_id, route, replica)
