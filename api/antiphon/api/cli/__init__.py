@@ -13,10 +13,12 @@ from antiphon.api.cli import (
     playground,
     projects,
     serve,
+    startup,
     status,
     talk,
 )
 from antiphon.api.cli.errors import CommandError
+from antiphon.api.configuration.environment import SettingsError
 
 _COMMANDS = {
     "serve": (serve, "run the server and its workers"),
@@ -33,16 +35,22 @@ _COMMANDS = {
 }
 
 
-def main() -> int:
+def _parsers() -> tuple[argparse.ArgumentParser, startup.Parsers]:
     description = "A realtime, full-duplex voice API that speaks the GPT-Live protocol."
-    parser = argparse.ArgumentParser(prog="antiphon", description=description)
+    parser = argparse.ArgumentParser("antiphon", description=description, suggest_on_error=True)
+    startup.add_config_option(parser)
     commands = parser.add_subparsers(dest="command", required=True)
     for name, (module, summary) in _COMMANDS.items():
-        module.add_arguments(commands.add_parser(name, help=summary, description=summary))
-    args = parser.parse_args()
+        own = commands.add_parser(name, help=summary, description=summary, suggest_on_error=True)
+        module.add_arguments(own)
+    return parser, commands.choices
+
+
+def main() -> int:
     try:
+        args = startup.read_arguments(_parsers)
         return int(_COMMANDS[args.command][0].run(args))
-    except (CommandError, OSError) as error:
+    except (CommandError, SettingsError, OSError) as error:
         print(f"antiphon: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
