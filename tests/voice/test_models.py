@@ -10,12 +10,15 @@ from antiphon.api.cli.talk.audio import resample
 from antiphon.inference.composed import catalog
 from antiphon.inference.composed.models.language import LanguageModel
 from antiphon.inference.composed.models.runtime import finish, ort
-from antiphon.inference.composed.models.voice import Voice
+from antiphon.inference.composed.models.voice import Style
 from antiphon.inference.composed.models.whisper import Whisper
 from antiphon.inference.composed.models.whisper_encoder import mel_filters
 from antiphon.inference.composed.playout import Playout
 from antiphon.inference.composed.speakable import speakable
 from antiphon.inference.composed.speech import Speech
+from antiphon.inference.composed.voices.installed import stock
+from antiphon.inference.composed.voices.library import Library
+from antiphon.inference.composed.voices.speaker import Speaker
 from antiphon.inference.link.pcm import from_pcm
 from load.conversation.scoring import word_errors
 from load.voices import speak
@@ -88,7 +91,8 @@ def test_speech_made_word_by_word_is_understood_and_timed(transcribe, name):
     )
     ort.set_seed(0)
     playout = Playout()
-    speech = Speech(Voice(catalog.voices()[name][0].converted), playout)
+    speaker = Speaker(Library({name: stock()[name]}).get(name), Style("en"))
+    speech = Speech(lambda _: speaker, playout)
     for end in range(len(text) + 1):
         words = speakable(text[:end], final=(final := end == len(text)))
         while speech.has_piece(words, final, hurry=True):

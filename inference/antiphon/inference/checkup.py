@@ -39,11 +39,11 @@ class Exchange:
 
 
 def ask(parts: Parts, model: str, engine: Engine[Any]) -> Exchange:
-    own, *others = parts.registers
+    own, *others = parts.voices.standard
 
     def synthesise() -> Steps[bytes]:
         yield
-        return to_pcm(say(parts.voice((others or [own])[0]), QUESTION))
+        return to_pcm(say(parts.voices.standard[(others or [own])[0]], QUESTION))
 
     question = SILENCE * _GREETING_FRAMES + _wait(parts.compute, synthesise())
     asked_frames = -(-len(question) // FRAME_BYTES)

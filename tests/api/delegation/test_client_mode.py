@@ -166,7 +166,7 @@ def test_a_command_needs_its_mode_or_the_opt_in(command):
 def test_the_voice_learns_the_policy_and_each_change_of_tools():
     bench = Bench(["book"], delegation=responses(tools=[LOOKUP]), antiphon={"delegate": "always"})
     lookup = Tool("lookup", "Finds an order.")
-    assert bench.sent_to_worker[0].entries == [Policy("every", (lookup,))]
+    assert bench.sent_to_worker[0].entries == [Policy("every", (lookup,), backend=True)]
     bench.ask("Hello")
     bench.respond(say("Hello."))
     for tools in [], []:

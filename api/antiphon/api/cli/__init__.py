@@ -16,6 +16,7 @@ from antiphon.api.cli import (
     startup,
     status,
     talk,
+    voices,
 )
 from antiphon.api.cli.errors import CommandError
 from antiphon.api.configuration.environment import SettingsError
@@ -30,6 +31,7 @@ _COMMANDS = {
     "audit": (audit, "list the latest changes to projects and keys"),
     "playground": (playground, "print a link that opens the playground, signed in"),
     "talk": (talk, "hold a conversation from the terminal"),
+    "voices": (voices, "install, list and remove voices"),
     "doctor": (doctor, "check that this machine can serve, and ask each engine a question"),
     "bench": (bench, "measure an engine on this machine"),
 }

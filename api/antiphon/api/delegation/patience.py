@@ -11,7 +11,7 @@ class Patience:
         # Whether the client is known to take part.
         self.earned = config.delegation.type != "client"
         self._missed = False
-        asked_for = "delegation" in config.model_fields_set
+        self.asked_for = asked_for = "delegation" in config.model_fields_set
         self._first_s = limits.FIRST_ANSWER_S if asked_for else limits.UNASKED_FIRST_ANSWER_S
 
     @property

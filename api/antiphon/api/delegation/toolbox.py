@@ -100,7 +100,9 @@ class Toolbox:
         tools = {name: about[:_MAX_DESCRIPTION_CHARS] for name, about in self._abilities()}
         turns = self._desk.own.delegate
         return Policy(
-            "every" if turns == "always" else "decide", tuple(Tool(*one) for one in tools.items())
+            "every" if turns == "always" else "decide",
+            tuple(Tool(*one) for one in tools.items()),
+            backend=self._desk.patience.asked_for,
         )
 
     def _abilities(self) -> Iterator[tuple[str, str]]:

@@ -35,7 +35,7 @@ class WorkerReport(Record, frozen=True):
     capacity: dict[str, int]
     sessions: dict[str, int]
     late_frames: int
-    voices: dict[str, dict[str, str]]
+    voices: dict[str, dict[str, str | None]]
     duty: Duty
     silent_s: float
 

@@ -89,7 +89,7 @@ class Gateway:
     async def is_ready(self) -> bool:
         return has_room((await self.reports()).values(), self.roster.models[0])
 
-    async def voices(self) -> dict[str, dict[str, str]]:
+    async def voices(self) -> dict[str, dict[str, str | None]]:
         """For each model that is loaded, its voices and their registers."""
         workers = (w for report in (await self.reports()).values() for w in report.workers.values())
         return {model: voices for worker in workers for model, voices in worker.voices.items()}

@@ -17,6 +17,10 @@ OFFICIAL_VOICES = {
 }
 
 
+def is_official(name: str | None) -> bool:
+    return any(name in names for names in OFFICIAL_VOICES.values())
+
+
 def resolve_model(name: str, models: Sequence[str]) -> str:
     """`models` are those served, the default first."""
     if name in models:
@@ -29,7 +33,7 @@ def resolve_model(name: str, models: Sequence[str]) -> str:
 
 def resolve_voice(
     voice: str | CustomVoice,
-    installed: Mapping[str, str],
+    installed: Mapping[str, str | None],
     param: str = "session.audio.output.voice",
 ) -> str:
     """`installed` gives each voice's register, the default first. With none, the result is ""."""

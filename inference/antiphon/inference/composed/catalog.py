@@ -14,12 +14,15 @@ import platformdirs
 
 from antiphon.inference.delegation import examples
 from antiphon.inference.engine import StartError
+from antiphon.inference.link.languages import NAMES, code_of, normal_tag
 
 FOLDER_VARIABLE = "ANTIPHON_MODEL_DIR"
 LANGUAGE_MODEL_VARIABLE, URL_VARIABLE = "ANTIPHON_LANGUAGE_MODEL", "ANTIPHON_LANGUAGE_MODEL_URL"
 VOICES_VARIABLE = "ANTIPHON_VOICES"
 _DEFAULT_VOICES = "en_US-ljspeech-medium:feminine,en_US-john-medium:masculine"
-_VOICE = re.compile(r"((en_[A-Z]{2})-(\w+)-(\w+)) *: *(feminine|masculine)")
+FLUENT_VARIABLE = "ANTIPHON_LANGUAGE_MODEL_SPEAKS"
+_PIPER_NAME = re.compile(r"(([a-z]{2,3})_[A-Z]{2})-(\w+)-(\w+)")
+_VOICE = re.compile(r"(\S+) *: *(feminine|masculine)")
 # Raise this when a converter's output changes.
 _FORMAT = 1
 
@@ -65,14 +68,31 @@ RECOGNISER = Source("whisper", _setting("ANTIPHON_RECOGNISER", "openai/whisper-b
 JUDGE = Source("bert", "sentence-transformers/all-MiniLM-L12-v2")
 
 
+def fluent_languages() -> frozenset[str]:
+    """Those in which the language model may write replies. English is always one."""
+    items = _setting(FLUENT_VARIABLE, "en").strip(",").split(",")
+    codes = {code_of(normal_tag(item) or "") for item in items}
+    if not codes <= NAMES.keys():
+        raise StartError(f"{FLUENT_VARIABLE} must list languages out of {','.join(NAMES)}.")
+    return frozenset({"en", *codes})
+
+
+def piper_source(key: str) -> Source | None:
+    """Where the voice of a name such as `es_ES-davefx-medium` is published."""
+    if not (match := _PIPER_NAME.fullmatch(key)):
+        return None
+    locale, code, name, quality = match.groups()
+    return Source("piper", "rhasspy/piper-voices", f"{code}/{locale}/{name}/{quality}/{key}.onnx")
+
+
 def voices() -> dict[str, tuple[Source, Literal["feminine", "masculine"]]]:
     """The default comes first."""
     chosen: dict[str, tuple[Source, Literal["feminine", "masculine"]]] = {}
     for item in _setting(VOICES_VARIABLE, _DEFAULT_VOICES).strip(",").split(","):
-        if not (match := _VOICE.fullmatch(item.strip())):
+        match = _VOICE.fullmatch(item.strip())
+        if not (match and (source := piper_source(match[1]))):
             raise StartError(f"{VOICES_VARIABLE} must list Piper voices as in {_DEFAULT_VOICES}.")
-        key, locale, name, quality, register = match.groups()
-        source = Source("piper", "rhasspy/piper-voices", f"en/{locale}/{name}/{quality}/{key}.onnx")
+        name, register = source.name.split("-")[1], match[2]
         chosen[name] = source, "feminine" if register == "feminine" else "masculine"
     return chosen
 
@@ -131,7 +151,7 @@ def _convert(source: Source) -> None:
         ) from error
     except Exception as error:
         raise StartError(
-            f"Cannot read {source.name}: {_first_line(error)}. Replace the files in {folder}."
+            f"Cannot read {source.name}: {first_line(error)}. Replace the files in {folder}."
         ) from error
 
 
@@ -145,12 +165,12 @@ def _download(source: Source, files: list[str]) -> Path:
     try:
         return Path(snapshot_download(source.repository, allow_patterns=files))
     except Exception as error:
-        cause = _first_line(error.__cause__ or error)
+        cause = first_line(error.__cause__ or error)
         raise StartError(
             f"Cannot download {source.name} from Hugging Face ({cause}). "
             f"Check the network and try again, or set {FOLDER_VARIABLE} to a folder of models."
         ) from error
 
 
-def _first_line(error: BaseException) -> str:
+def first_line(error: BaseException) -> str:
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")

@@ -17,10 +17,14 @@ _FIRST_WORDS = {phrase[0] for phrase in PHRASES}
 # One of these takes the floor by itself. Any other word or two must be heard clearly to do so.
 _CLAIMS = re.compile(
     "stop|wait|no|nope|not|hold|hang|sorry|pardon|excuse|hey|hello|what|why|how|when|where|who|"
-    "which|but|actually|wrong|enough|quiet|please|cancel|repeat|again"
+    "which|but|actually|wrong|enough|quiet|please|cancel|repeat|again|"
+    "espera|espere|para|pare|alto|basta|oye|oiga|hola|perdón|perdone|disculpe|qué|cómo|pero"
 )
 # A turn of only these words asks for silence, or for time to go on.
-_HALT = re.compile(r"((no |please |okay |oh )*(stop|wait|hold on|hang on|be quiet)( please)? ?)+")
+_HALT = re.compile(
+    r"((no |please |okay |oh )*(stop|wait|hold on|hang on|be quiet|esper[ae]|par[ae]|basta)"
+    r"( please| por favor)? ?)+"
+)
 _CLEAR_LOGPROB = -0.45
 _NO_SPEECH, _UNSURE_LOGPROB = 0.6, -0.8
 _MURMUR_OPENING = 0.25

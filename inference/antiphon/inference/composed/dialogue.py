@@ -1,6 +1,6 @@
 """What a session remembers, and the language model's prompt made from it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -80,6 +80,8 @@ class Dialogue:
     ) -> None:
         self._chat, self._history_tokens = chat, history_tokens
         self._message_tokens = min(MOST_MESSAGE_TOKENS, history_tokens // 2)
+        # Having seen a language that it is weak in, a small model answers English in it too.
+        self.is_unreadable: Callable[[str], bool] = lambda _: False
         self._summary: list[int] = []
         self._rules: list[str] = []
         self._rule_tokens = 0
@@ -233,6 +235,7 @@ class Dialogue:
         self.revision += 1
 
     def trim(self) -> None:
+        self._messages[:-1] = [m for m in self._messages[:-1] if self._tokens(m) or not m.text]
         total, kept, room = 0, 0, self._history_tokens - len(self._summary)
         for message in reversed(self._messages):
             if (total := total + len(self._tokens(message))) > room:
@@ -278,6 +281,8 @@ class Dialogue:
     def _tokens(self, message: _Message) -> list[int]:
         if message.text and not message.tokens:
             role = message.kind if message.kind in ("user", "assistant") else "system"
+            if role != "system" and self.is_unreadable(message.text):
+                return []
             message.tokens = self._wrap(role, message.text)
         return message.tokens
 

@@ -19,7 +19,14 @@ class ComposedEngine:
     def __init__(self, parts: Parts, capacity: int | None = None) -> None:
         self._parts = parts
         history_chars = int(CHARS_PER_TOKEN * parts.history_tokens)
-        self.offer = ModelOffer(capacity or DEFAULT_CAPACITY, parts.registers, history_chars)
+        voices = parts.voices
+        self.offer = ModelOffer(
+            capacity or DEFAULT_CAPACITY,
+            voices.registers,
+            history_chars,
+            voices.facts,
+            parts.languages,
+        )
 
     def open(self, setup: Setup, entries: Sequence[Entry]) -> ComposedSession:
         return ComposedSession(self._parts, setup, entries)

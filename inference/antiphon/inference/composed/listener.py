@@ -76,6 +76,7 @@ class Listener:
 
     def close_utterance(self) -> list[Word]:
         utterance, self.utterance = self.utterance, None
+        self.languages.forget()
         self._stop_reading()
         return utterance.flush(closing=True) if utterance else []
 

@@ -19,8 +19,9 @@ from antiphon.inference.composed.models.sentences import load_judge
 from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.models.whisper import Whisper
 from antiphon.inference.composed.models.whisper_encoder import SAMPLE_RATE_HZ
+from antiphon.inference.composed.voices.installed import stock
+from antiphon.inference.composed.voices.library import Library
 from antiphon.inference.device import Device
-from antiphon.inference.engine import SetupError
 from antiphon.inference.link import audio
 from antiphon.inference.link.pcm import from_pcm, to_pcm
 from antiphon.inference.threads import start_vital
@@ -45,10 +46,10 @@ class Parts:
             self.whisper = Whisper(folder, network)
         self.chat, self.new_author = _load_author()
         self.judge = load_judge(catalog.JUDGE.converted)
-        voices = catalog.voices()
-        self._voices = {name: Voice(source.converted) for name, (source, _) in voices.items()}
-        self.registers = {name: register for name, (_, register) in voices.items()}
-        self.samples = {name: say(v, _SAMPLE) for name, v in self._voices.items() if with_samples}
+        self.voices, self.fluent = Library(stock()), catalog.fluent_languages()
+        self.languages = tuple(c for c in self.voices.languages if c in self.whisper.languages)
+        sampled = self.voices.standard if with_samples else {}
+        self.samples = {name: say(voice, _SAMPLE) for name, voice in sampled.items()}
         # A first run allocates its buffers, which the first caller should not wait for.
         silence = np.zeros(4 * SAMPLE_RATE_HZ, np.float32)
         _run(self.recognition, self.whisper.transcribe(self.whisper.new_state(), silence, []))
@@ -75,11 +76,6 @@ class Parts:
 
         start_vital("compute", run)
         return loaded.result()
-
-    def voice(self, name: str) -> Voice:
-        if name not in self._voices:
-            raise SetupError("voice", f"The installed voices are {', '.join(self._voices)}.")
-        return self._voices[name]
 
     def wake(self) -> None:
         self.compute.wake()

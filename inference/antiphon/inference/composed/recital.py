@@ -5,10 +5,9 @@ from collections.abc import Sequence
 
 from antiphon.inference.composed.compute import IDLE, Compute
 from antiphon.inference.composed.models.runtime import Steps
-from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.playout import Playout
-from antiphon.inference.composed.speakable import SpokenWord, speakable
-from antiphon.inference.composed.speech import HURRY_MS, Speech, slack_ms
+from antiphon.inference.composed.speakable import SpokenWord
+from antiphon.inference.composed.speech import HURRY_MS, Casting, Speech, slack_ms
 from antiphon.inference.delegation.agenda import Line
 from antiphon.inference.link.entries import Passage
 
@@ -18,15 +17,19 @@ _SPARE_TIME_MS = 300
 _ENDLESS_WORD = re.compile(r"\S{48}(?=\S)")
 
 
-def recited_words(text: str, complete: bool) -> list[SpokenWord]:
-    return speakable(_ENDLESS_WORD.sub(r"\g<0> ", text), final=complete)
+def recited_words(text: str, cast: Casting) -> list[SpokenWord]:
+    return cast(text).words(_in_short_words(text), final=True)
+
+
+def _in_short_words(text: str) -> str:
+    return _ENDLESS_WORD.sub(r"\g<0> ", text)
 
 
 class Recital:
-    def __init__(self, voice: Voice, compute: Compute, line: Line, said_words: int = 0) -> None:
+    def __init__(self, cast: Casting, compute: Compute, line: Line, said_words: int = 0) -> None:
         self.playout = Playout(said_words)
         self.line = line
-        self._speech = Speech(voice, self.playout)
+        self._speech = Speech(cast, self.playout)
         self._text = line.text, line.complete
         self._urgent = False
         self._stuck_at: tuple[tuple[str, bool], bool] | None = None
@@ -51,7 +54,7 @@ class Recital:
         return self.playout.buffered_ms < HURRY_MS and bool(begun or has_clause)
 
     def _slack_ms(self) -> float:
-        if self._stuck_at == (self._text, self._hurried):
+        if self._speech.loading or self._stuck_at == (self._text, self._hurried):
             return IDLE
         return max(slack_ms(self.playout), -IDLE if self._urgent else _SPARE_TIME_MS)
 
@@ -60,7 +63,7 @@ class Recital:
         read = "", False
         while True:
             hurried, final = self._hurried, read[1]
-            if self._speech.render(last=False):
+            if self._speech.loading or self._speech.render(last=False):
                 pass
             elif self._speech.has_piece(words, final, hurried):
                 self._speech.plan(words, final)
@@ -68,7 +71,7 @@ class Recital:
                 if not self._speech.render(last=True):
                     break
             elif read != (text := self._text):
-                read, words = text, recited_words(*text)
+                read, words = text, self._speech.words(_in_short_words(text[0]), text[1])
                 continue
             else:
                 self._stuck_at = read, hurried
@@ -82,8 +85,8 @@ class Recital:
 class Recitals:
     """Keeps the next lines of an agenda ready, so that each can start as soon as it is wanted."""
 
-    def __init__(self, voice: Voice, compute: Compute) -> None:
-        self._voice, self._compute = voice, compute
+    def __init__(self, cast: Casting, compute: Compute) -> None:
+        self._cast, self._compute = cast, compute
         self._ready: list[Recital] = []
 
     @property
@@ -94,7 +97,7 @@ class Recitals:
         """Call each frame. The first line is `urgent` if it has the floor, or could have."""
         old = {recital.line: recital for recital in self._ready}
         self._ready = [
-            old.pop(line) if line in old else Recital(self._voice, self._compute, line)
+            old.pop(line) if line in old else Recital(self._cast, self._compute, line)
             for line in lines[:2]
         ]
         for recital in old.values():

@@ -4,10 +4,9 @@ from antiphon.inference.composed.author import Draft
 from antiphon.inference.composed.compute import IDLE, Compute
 from antiphon.inference.composed.cues import Ending, patience_ms
 from antiphon.inference.composed.models.runtime import Steps
-from antiphon.inference.composed.models.voice import Voice
 from antiphon.inference.composed.playout import Playout
-from antiphon.inference.composed.speakable import SpokenWord, speakable
-from antiphon.inference.composed.speech import HURRY_MS, Speech, slack_ms
+from antiphon.inference.composed.speakable import SpokenWord
+from antiphon.inference.composed.speech import HURRY_MS, Casting, Speech, slack_ms
 from antiphon.inference.link.entries import Passage
 
 # A reply with much of its prompt still to read must not keep other calls waiting with it.
@@ -16,7 +15,7 @@ _SPARE_TIME_MS = 600
 
 
 class Reply:
-    def __init__(self, draft: Draft, voice: Voice, compute: Compute) -> None:
+    def __init__(self, draft: Draft, cast: Casting, compute: Compute) -> None:
         self.playout = Playout()
         # While the turn is not ours to answer, it is only read, to learn how finished it is.
         self.shelved = False
@@ -24,7 +23,7 @@ class Reply:
         self.written = "", False
         self._stage = "prefill"
         self._draft = draft
-        self._speech = Speech(voice, self.playout)
+        self._speech = Speech(cast, self.playout)
         self._patience_ms = 0
         # Whether it was in a hurry when it found nothing to do but wait for more text.
         self._starved_in_hurry: bool | None = None
@@ -71,7 +70,7 @@ class Reply:
         if self._writes_ahead:
             return _SPARE_TIME_MS
         starved = self._draft.stalled and self._starved_in_hurry == self._hurried
-        if starved or (self.shelved and self._stage != "prefill"):
+        if starved or ((self.shelved or self._speech.loading) and self._stage != "prefill"):
             return IDLE
         return _LATE_ANYWAY_MS if self._draft.far_behind else slack_ms(self.playout)
 
@@ -86,7 +85,7 @@ class Reply:
             hurried, self._starved_in_hurry, written = self._hurried, None, self.written[1]
             if self._writes_ahead:
                 words = self._write()
-            elif self._speech.render(last=False):
+            elif self._speech.loading or self._speech.render(last=False):
                 pass
             elif self._speech.has_piece(words, written, hurried):
                 if not self.playout.pcm:
@@ -104,4 +103,4 @@ class Reply:
 
     def _write(self) -> list[SpokenWord]:
         self.written = text, final = self._draft.write()
-        return speakable(text, final=final)
+        return self._speech.words(text, final)

@@ -2,11 +2,11 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
 
 from antiphon.inference.composed.compute import Job
 from antiphon.inference.composed.dialogue import Dialogue, TooLong
 from antiphon.inference.composed.floor import Floor, Move
+from antiphon.inference.composed.languages.voicing import Voicing
 from antiphon.inference.composed.listener import Listener
 from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.recital import Recital, Recitals
@@ -42,16 +42,18 @@ class ComposedSession:
         self, parts: Parts, setup: Setup, entries: Sequence[Entry], brief: str | None = None
     ) -> None:
         """`brief` is what the voice has of the instructions, if another model is the voice."""
-        voice, compute = parts.voice(setup.voice), parts.compute
+        voicing, compute = Voicing(parts.voices, setup.voice, parts.fluent), parts.compute
         try:
             self._dialogue = Dialogue(parts.chat, setup.instructions, (), parts.history_tokens)
         except TooLong as error:
             raise SetupError("instructions", str(error)) from error
-        self._author, self._voice, self._compute = parts.new_author(), voice, compute
+        self._author, self._voicing, self._compute = parts.new_author(), voicing, compute
         brief = brief or self._dialogue.brief
         self._desk = Desk(parts.judge, compute.submit, setup.instructions, (), brief)
-        self._recitals = Recitals(voice, compute)
+        self._recitals = Recitals(voicing.for_text, compute)
         self._listener = Listener(parts.whisper, parts.recognition)
+        self._listener.languages = voicing.tracker
+        self._dialogue.is_unreadable = self._desk.is_unreadable = voicing.is_unreadable
         self._floor = Floor(setup.eagerness)
         self._hushed = False
         self._notes: list[Note] = []
@@ -69,7 +71,7 @@ class ComposedSession:
         self._prefilled_from: tuple[int, str] | None = None
         self._told: list[Note] = []
         self._understudy: Understudy | None = Understudy(
-            self._dialogue, self._desk, self._listener, partial(Recital, voice, compute)
+            self._dialogue, self._desk, self._listener, voicing, compute
         )
         self._warm_tokens = self._warming_tokens = 0
         try:
@@ -124,6 +126,7 @@ class ComposedSession:
         self._lead()
         self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
         utterance, desk = self._listener.utterance, self._desk
+        desk.idiom = self._voicing.idiom
         desk.step(now_ms, hearing=bool(utterance) or self._dialogue.turn_waits)
         if not self._floor.speaking:
             self._think()
@@ -176,6 +179,7 @@ class ComposedSession:
             tuple(line.passage for line in self._desk.agenda.lines if not line.started),
             tuple(dialogue.cues),
             dialogue.turn_waits or bool(utterance and utterance.outgrew_window),
+            self._voicing.tracker.detected,
         )
         told = self._told
         self._told = [bookmark, unspoken]
@@ -201,7 +205,7 @@ class ComposedSession:
                 self._drop_reply()
                 self._stop_prefill()
                 draft = self._author.draft(dialogue.prompt(heard))
-                self._reply = Reply(draft, self._voice, self._compute)
+                self._reply = Reply(draft, self._voicing.for_reply, self._compute)
                 self._drafted_for = question
             if self._reply and self._decision:
                 self._reply.shelved = self._decision.move != "answer"
@@ -280,6 +284,8 @@ class ComposedSession:
                 self._dialogue.begin_recital(question)
             return
         turn, utterance = self._turn, self._listener.utterance
+        if turn:
+            self._voicing.tracker.settle()
         self._notes += self._listener.close_utterance()
         if turn:
             self._desk.end_turn(turn, self._turn_end_ms, self._decision)

@@ -5,7 +5,8 @@ would make them sound like one. So each piece is planned together with the words
 frames are cut out of that plan, and one vocoder stream runs across the cuts.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,9 @@ from antiphon.inference.composed.models.runtime import Floats
 from antiphon.inference.composed.models.voice import HOP_SAMPLES, Voice
 from antiphon.inference.composed.playout import Mark, Playout
 from antiphon.inference.composed.speakable import SpokenWord
+from antiphon.inference.composed.voices.speaker import Speaker
 from antiphon.inference.link.audio import SAMPLE_RATE_HZ, Resampler
+from antiphon.inference.link.languages import code_of
 from antiphon.inference.link.pcm import to_pcm
 
 # A shorter piece would run out before the next one is ready.
@@ -23,7 +26,14 @@ _LEAST_LETTERS = 7
 _MOST_LETTERS = 70
 _WORDS_BEFORE, _WORDS_AFTER = 3, 2
 # Planned after a piece whose sentence goes on, so that its pitch does not fall. Never played.
-_STAND_IN = "today"
+_STAND_INS = {
+    "en": "today",
+    "es": "también",
+    "de": "heute",
+    "fr": "demain",
+    "it": "domani",
+    "pt": "também",
+}
 # With this much context on each side, a chunk's error is 40 dB under the speech.
 _CONTEXT_FRAMES = 8
 _FIRST_CHUNK_FRAMES, _CHUNK_FRAMES = 20, 64
@@ -44,10 +54,13 @@ def slack_ms(playout: Playout) -> float:
     return playout.buffered_ms - _SAFE_MS if playout.pcm else -1
 
 
+# Who is to speak a text that starts like this.
+type Casting = Callable[[str], Speaker]
+
+
 class Speech:
-    def __init__(self, voice: Voice, playout: Playout) -> None:
-        self._voice, self._playout = voice, playout
-        self._resample = Resampler(voice.sample_rate_hz, SAMPLE_RATE_HZ)
+    def __init__(self, cast: Casting, playout: Playout) -> None:
+        self._cast, self._speaker, self._playout = cast, cast(""), playout
         self._planned_words = playout.said_words
         self._planned_samples = 0
         # The current sentence.
@@ -55,6 +68,25 @@ class Speech:
         self._latents: Floats | None = None
         self._rendered_frames = 0
         self._sentence_planned = False
+
+    @property
+    def loading(self) -> bool:
+        """While its voice is, nothing may be planned."""
+        return not self._speaker.voice.done()
+
+    @property
+    def _voice(self) -> Voice:
+        return self._speaker.voice.result()
+
+    @cached_property
+    def _resample(self) -> Resampler:
+        return Resampler(self._voice.sample_rate_hz, SAMPLE_RATE_HZ)
+
+    def words(self, text: str, final: bool) -> list[SpokenWord]:
+        """Reads the text so far. Its speaker is settled once any of it is planned."""
+        if not self._planned_samples:
+            self._speaker = self._cast(text)
+        return self._speaker.words(text, final)
 
     def has_piece(self, words: Sequence[SpokenWord], final: bool, hurry: bool) -> bool:
         """Whether a clause is written, or in a `hurry`, enough words to begin one."""
@@ -70,8 +102,8 @@ class Speech:
         last = end if closes else min(len(words), end + _WORDS_AFTER)
         texts = [_punctuated(words, index) for index in range(first, last)]
         if not closes and _break_after(words, last - 1, final) != "sentence":
-            texts.append(_STAND_IN)
-        plan = self._voice.plan(texts)
+            texts.append(_STAND_INS[code_of(self._speaker.style.language)])
+        plan = self._voice.plan(texts, self._speaker.style)
         bounds = plan.bounds[start - first : end - first + 1]
         offset = self._planned_samples - bounds[0] * HOP_SAMPLES
         times_ms = [(offset + b * HOP_SAMPLES) * 1000 // self._voice.sample_rate_hz for b in bounds]
@@ -120,7 +152,7 @@ def _break_after(words: Sequence[SpokenWord], index: int, final: bool) -> str:
 
 def _punctuated(words: Sequence[SpokenWord], index: int) -> str:
     spoken = words[index].spoken
-    return spoken + _BREAKS[_break_after(words, index, False)] if spoken[-1].isalnum() else spoken
+    return spoken + _BREAKS[_break_after(words, index, False)] if spoken[-1:].isalnum() else spoken
 
 
 def _next_piece(words: Sequence[SpokenWord], start: int, final: bool) -> tuple[int, bool]:

@@ -6,10 +6,13 @@ sound from a few words ahead, and is ready at the moment when the lead gets ther
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 from antiphon.inference.composed.author import Author, Draft
+from antiphon.inference.composed.compute import Compute
 from antiphon.inference.composed.dialogue import Dialogue
+from antiphon.inference.composed.languages.voicing import Voicing
 from antiphon.inference.composed.listener import Listener
 from antiphon.inference.composed.models.runtime import Steps
 from antiphon.inference.composed.recital import Recital, recited_words
@@ -30,9 +33,16 @@ class Understudy:
         dialogue: Dialogue,
         desk: Desk,
         listener: Listener,
-        recite: Callable[[Line, int], Recital],
+        voicing: Voicing,
+        compute: Compute,
     ) -> None:
-        self._dialogue, self._desk, self._listener, self._recite = dialogue, desk, listener, recite
+        self._dialogue, self._desk, self._listener, self._voicing = (
+            dialogue,
+            desk,
+            listener,
+            voicing,
+        )
+        self._recite = partial(Recital, voicing.for_text, compute)
         self.unspoken = Unspoken()
         self._turn_open = False
         self.bookmark = Bookmark()
@@ -114,6 +124,8 @@ class Understudy:
                     if entry.sounding != self.unspoken.sounding:
                         self.close()
                     self.unspoken = entry
+                    if entry.language:
+                        self._voicing.tracker.settle(entry.language)
                 case CallerTurn():
                     self._turn_open = entry.open
                 case Word("user") if entry.start_ms + entry.end_ms > 2 * self._hearing_from_ms:
@@ -136,7 +148,7 @@ class Understudy:
             line = self._line_of(self.unspoken.sounding)
             if line is None or not line.complete:
                 return False
-            words = recited_words(line.text, True)
+            words = recited_words(line.text, self._voicing.for_text)
             ends = (said + n for n in _SEAM_WORDS)
             seam = next((end for end in ends if end >= len(words) or words[end - 1].ends), None)
             self._rest = self._recite(line, seam or said + _SEAM_WORDS[-1])

@@ -45,7 +45,7 @@ class Agenda:
     def __init__(self, tell: Callable[[Said], None]) -> None:
         self.lines: list[Line] = []
         self._tell = tell
-        self._phrases = Phrases()
+        self.phrases = Phrases()
         self._now_ms = 0
         self._done_speeches = deque[int](maxlen=_REMEMBERED)
         self._dropped_tasks = deque[int](maxlen=_REMEMBERED)
@@ -91,7 +91,7 @@ class Agenda:
         for line in self.lines:
             if not filler and line.task == notice.task and not line.complete:
                 self._cut(line)
-        line = Line(self._phrases.next(notice.kind, notice.task or 0), notice.task, filler=filler)
+        line = Line(self.phrases.next(notice.kind, notice.task or 0), notice.task, filler=filler)
         if self.add(line) and filler and not self.lines[0].started:
             self.lines.insert(0, self.lines.pop())
 

@@ -27,11 +27,12 @@ _ONLY_ASKS = 0.8
 class Decision:
     """`answer` leaves the turn to the voice. `repeat` asks for the last result again. The last two
     need an open task: a murmur, which calls for nothing, and a question about how it is going.
+    `decline` says that there is nobody to answer in the turn's language.
 
     A task that `acts` may change something, and so should leave the caller time to correct it.
     """
 
-    move: Literal["answer", "delegate", "repeat", "ignore", "reassure"]
+    move: Literal["answer", "delegate", "repeat", "ignore", "reassure", "decline"]
     corrects: int | None = None
     acts: bool = True
 

@@ -8,7 +8,7 @@ It sends `take_notes()` with the frame, after the caller's words.
 from collections.abc import Callable, Generator, Sequence
 from typing import Any, Protocol
 
-from antiphon.inference.delegation import commentary
+from antiphon.inference.delegation import commentary, foreign
 from antiphon.inference.delegation.agenda import Agenda, Line, Outcome
 from antiphon.inference.delegation.decision import Decider, Decision, Judge
 from antiphon.inference.delegation.situation import Situation
@@ -68,6 +68,10 @@ class Desk:
         # What each task asked, until its answer has been heard. Typed input is under None.
         self._questions: dict[int | None, str] = {}
         self._last_result = ""
+        self._asked = False
+        self.idiom = foreign.Idiom()
+        # Whether a text is in a language that the voice could not put in its own words.
+        self.is_unreadable: Callable[[str], bool] = lambda _: False
         self.recall(entries)
 
     def recall(self, entries: Sequence[Entry]) -> None:
@@ -93,6 +97,7 @@ class Desk:
         """`hearing` is true from the caller's first sound until their turn ends or is dismissed."""
         self.tasks.step(now_ms, hearing)
         self.agenda.step(now_ms)
+        self.agenda.phrases.language = self.idiom.code
         self.read_ahead()
 
     def read_ahead(self) -> None:
@@ -140,7 +145,11 @@ class Desk:
         """Returns what of it is left for the engine, which may be no text. Raises `Full`."""
         if context.kind != "commentary" or context.task is None:
             self._learn(context)
-            return context
+            if context.kind != "commentary" or not self.is_unreadable(context.text):
+                return context
+            if not self.agenda.add(Line(context.text, None)):
+                raise Full("Too many texts are waiting to be spoken.")
+            return Context("commentary", "")
         if self.agenda.is_dropped(context.task):
             return Context("commentary", "")
         words, directive = commentary.voice(context.text)
@@ -154,6 +163,11 @@ class Desk:
         if not (policy := self._situation.policy) or not text:
             return Decision("answer")
         tasks = self._correctable()
+        if self.idiom.code != "en":
+            repeatable = bool(self._last_result)
+            by_rule = foreign.decide(text, self.idiom, policy, tasks, repeatable, self._asked)
+            self.tasks.draft(text, end_ms, by_rule, paused)
+            return by_rule
         if not self._deciding or self._deciding[0] != (text, policy, tasks):
             if self._deciding:
                 self._deciding[1].cancel()
@@ -180,6 +194,9 @@ class Desk:
                 self.agenda.notify(Notice("waiting", next(reversed(self.tasks.open))))
             case "repeat":
                 self.agenda.add(Line(self._last_result, None, retried=True))
+            case "decline":
+                kinds = ["unable", "english"][: 1 + self.idiom.has_english]
+                self.agenda.add(Line(" ".join(self.agenda.phrases.next(k, 0) for k in kinds), None))
         self._forget_closed()
 
     def retract_turn(self) -> None:
@@ -189,6 +206,7 @@ class Desk:
     def said(self, word: Word) -> None:
         """Give it every word of the assistant's."""
         self._situation.add(word)
+        self._asked = "?" in word.text
         if not any(line.started for line in self.agenda.lines):
             self._last_result = ""
 

@@ -2,6 +2,8 @@
 
 import itertools
 
+from antiphon.inference.delegation.translations import TRANSLATIONS
+
 # A result waits for the end of one of these, so the first kind takes under 0.8 s to say.
 PHRASES = {
     "holding": (
@@ -29,8 +31,10 @@ class Phrases:
     """Goes through each kind in turn, from a place that differs between calls."""
 
     def __init__(self) -> None:
+        self.language = "en"
         self._counts: dict[str, itertools.count[int]] = {}
 
     def next(self, kind: str, seed: int) -> str:
         count = self._counts.setdefault(kind, itertools.count(seed))
-        return PHRASES[kind][next(count) % len(PHRASES[kind])]
+        phrases = TRANSLATIONS.get(self.language, {}).get(kind) or PHRASES[kind]
+        return phrases[next(count) % len(phrases)]

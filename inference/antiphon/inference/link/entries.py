@@ -13,6 +13,7 @@ DEFAULT_MODELS = COMPOSED, ECHO
 
 type Role = Literal["user", "assistant"]
 type Eagerness = Literal["low", "medium", "high"]
+type Interruptibility = Literal["none", "low", "medium", "high"]
 
 
 class Record(Struct, frozen=True, array_like=True, tag=True):
@@ -65,10 +66,14 @@ class Tool(Record, frozen=True):
 
 
 class Policy(Record, frozen=True):
-    """Which turns become tasks. The latest one holds, and until the first, none does."""
+    """Which turns become tasks. The latest one holds, and until the first, none does.
+
+    There is a `backend` if the client asked for delegation, and did not only get the default.
+    """
 
     turns: Literal["decide", "every"] = "decide"
     tools: tuple[Tool, ...] = ()
+    backend: bool = False
 
 
 class Task(Record, frozen=True):
@@ -105,12 +110,16 @@ class Say(Record, frozen=True):
     Media numbers each text as a `speech`. Its pieces are joined as they are, may be cut anywhere,
     and end with one that is `last`, which may be empty. Texts are spoken in the order of their
     first pieces, and each is answered by one `Said`. Send those of a `task` only after its `final`.
+
+    A `firm` text goes before all others, waits for no caller, and is neither interrupted nor
+    stopped. Its first piece says so.
     """
 
     speech: int
     text: str
     last: bool = True
     task: int | None = None
+    firm: bool = False
 
 
 class Said(Record, frozen=True):
@@ -164,13 +173,17 @@ class Passage(Record, frozen=True):
 
 
 class Unspoken(Record, frozen=True):
-    """What the engine is saying, of which `said_words` have begun, and what else it owes."""
+    """What the engine is saying, of which `said_words` have begun, and what else it owes.
+
+    `language` is that of the caller's last turn, in a session that allows several.
+    """
 
     sounding: Passage | None = None
     said_words: int = 0
     waiting: tuple[Passage, ...] = ()
     cues: tuple[str, ...] = ()
     owes_answer: bool = False
+    language: str = ""
 
 
 class Summary(Record, frozen=True):
@@ -179,23 +192,36 @@ class Summary(Record, frozen=True):
     text: str
 
 
+class Preferences(Record, frozen=True, array_like=False, omit_defaults=True):
+    """The session's settings under `antiphon` that are the engine's business, by the same names.
+
+    They come in the `Setup`, and all together again whenever one changes. Unlike other records it
+    goes by name, so fields may be added anywhere. An engine lists those it has in its offer.
+    """
+
+    patience_ms: int = 0
+    interruptibility: Interruptibility = "medium"
+    background_speech: Literal["ignore", "hear"] = "ignore"
+
+
 # What media tells a running session, apart from context. A `Seed` is a typed message: the engine
 # remembers it, and leaves the answer to the backend.
-type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed
+type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed | Preferences
 # An engine notes each when it changes, and only the latest holds. The `Bookmark`, and then
 # `Unspoken`, come before the words of their frame.
 type Standing = Bookmark | CallerTurn | Unspoken
 # To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
 # each `Say` that has no `Said`. Closed ones may be given too, with what closed them.
 type Entry = (
-    Word | Seed | Context | Summary | Policy | Task | TaskEnded | Say | Said | Replay | Standing
+    Word | Seed | Context | Summary | Policy | Task | TaskEnded | Say | Said | Replay | Standing | Preferences
 )
 
 
 class Setup(Record, frozen=True):
-    """A session's fixed settings. A blank `instructions` selects the engine's default."""
+    """A session's settings when an instance opens. A blank `instructions` selects the engine's default."""
 
     model: str
     voice: str
     instructions: str = ""
     eagerness: Eagerness = "medium"
+    preferences: Preferences = Preferences()

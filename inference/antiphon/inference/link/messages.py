@@ -7,6 +7,9 @@ both ends ignore the older ones.
 
 from typing import Literal
 
+from msgspec import field
+from msgspec.structs import asdict
+
 from antiphon.inference.link.entries import (
     Context,
     Direction,
@@ -25,16 +28,33 @@ type Duty = Literal["serving", "drained", "draining"]
 DUTIES: tuple[Duty, ...] = "serving", "drained", "draining"
 
 
+type Register = Literal["feminine", "masculine"]
+
+
+class VoiceFacts(Record, frozen=True):
+    language: str
+    licence: str | None
+    register: Register | None
+
+    def listed(self, name: str) -> dict[str, str | None]:
+        return {"id": name, "object": "voice", **asdict(self)}
+
+
 class ModelOffer(Record, frozen=True):
     """A model that the worker serves.
 
-    `voices` are the installed ones, the default first, each with its register. It is empty for a
-    model that ignores the voice. `history_chars` is what its context holds, or 0 for no limit.
+    `voices` are the installed ones, the default first, each with its register if OpenAI's names
+    may map to it. It is empty for a model that ignores the voice. `history_chars` is what its
+    context holds, or 0 for no limit. `languages` are the codes of those that it hears and speaks.
     """
 
     capacity: int
-    voices: dict[str, Literal["feminine", "masculine"]]
+    voices: dict[str, Register | None]
     history_chars: int = 0
+    # The fields of `Preferences` that it honours.
+    preferences: frozenset[str] = frozenset()
+    voice_facts: dict[str, VoiceFacts] = field(default_factory=dict)
+    languages: tuple[str, ...] = ()
 
 
 class Welcome(Record, frozen=True):

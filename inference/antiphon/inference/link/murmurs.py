@@ -12,7 +12,12 @@ _MURMURS = """
     fair enough, very good, very nice, very interesting, how interesting, good to know, thats right,
     thats true, thats good, thats great, thats nice, thats cool, thats interesting
 """
-PHRASES = [tuple(phrase.split()) for phrase in _MURMURS.split(",")]
+_SPANISH = """
+    sí, si, vale, claro, claro que sí, ajá, aja, bueno, bien, muy bien, está bien, de acuerdo,
+    entiendo, entendido, ya veo, perfecto, exacto, correcto, genial, cierto, así es, eso es,
+    por supuesto, qué bien, tiene sentido
+"""
+PHRASES = [tuple(phrase.split()) for phrase in f"{_MURMURS},{_SPANISH}".split(",")]
 # The recogniser writes hums and laughs in many ways, some of them words: mhm, uh-huh, mom, him.
 HUM = re.compile(r"(?=.*[mh])[mhnaeiou]+|er|oo+")
 

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import torch
+from msgspec.structs import replace
 
 from antiphon.inference.composed.engine import ComposedEngine
 from antiphon.inference.composed.parts import Parts
@@ -43,6 +44,10 @@ class NativeEngine(ComposedEngine):
         if name in checkpoint.RANDOM_MODELS:
             print(f"antiphon-native has {name} weights, and speaks only noise.", file=sys.stderr)
         super().__init__(parts, self.served.capacity)
+        # The model speaks English, in the voices that it has samples of.
+        voices = {name: parts.voices.registers[name] for name in parts.voices.standard}
+        facts = {name: parts.voices.facts[name] for name in voices}
+        self.offer = replace(self.offer, voices=voices, voice_facts=facts, languages=("en",))
 
     @classmethod
     def start(cls, parts: Parts, capacity: int | None = None) -> NativeEngine:

@@ -55,7 +55,8 @@ class NativeSession(ComposedSession):
     def __init__(
         self, parts: Parts, served: Served, setup: Setup, entries: Sequence[Entry]
     ) -> None:
-        parts.voice(setup.voice)
+        if setup.voice not in parts.voices.standard:
+            raise SetupError("voice", f"The voices are {', '.join(parts.voices.standard)}.")
         try:
             self._prompter = served.prompter(setup, entries)
         except TooLong as error:

@@ -1,6 +1,7 @@
-"""Turns a chat model's growing reply into the words a speaker of US English would say."""
+"""Turns a chat model's growing reply into the words that a speaker of its language would say."""
 
+from .pronunciations import Pronunciations
 from .reader import speakable
 from .tokens import SpokenWord
 
-__all__ = ["SpokenWord", "speakable"]
+__all__ = ["Pronunciations", "SpokenWord", "speakable"]

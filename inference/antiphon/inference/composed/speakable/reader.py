@@ -1,17 +1,25 @@
 """Reads tokens in order, and stops at the first whose reading is still open."""
 
+import re
 from dataclasses import replace
 from functools import lru_cache
 
-from .context import rules_for
+from antiphon.inference.link.languages import code_of, region_of
+
+from . import spanish
+from .context import Reading, rules_for
 from .forms import say
 from .place import Place, Undecided
+from .pronunciations import Pronunciations
 from .tokens import Break, SpokenWord, Token, tokenize
 
 _STRENGTH: tuple[Break, ...] = ("", "clause", "sentence")
+_SAYABLE = re.compile(r"[^\W_]|[%€$£&+=]")
 
 
-def speakable(text: str, *, final: bool) -> list[SpokenWord]:
+def speakable(
+    text: str, *, final: bool, language: str = "en", own: Pronunciations | None = None
+) -> list[SpokenWord]:
     """The words of `text`, or unless it is `final`, those that no continuation can change.
 
     Results for growing text are prefixes of each other. The one exception: the last word of a
@@ -21,16 +29,21 @@ def speakable(text: str, *, final: bool) -> list[SpokenWord]:
     place = Place(tokens, unfinished, final)
     words: list[SpokenWord] = []
     owed: Break = ""
+    term: list[str] = []
     for place.index, token in enumerate(tokens):
-        spoken = None
         try:
-            for rule in rules_for(token.core):
-                if reading := rule(token, place):
-                    spoken, token = reading.words, reading.token
-                    break
+            term = term or (own.at(token, place) if own else [])
+            reading = None if term else _read(token, place, language)
         except Undecided:
             break
-        word = _word(spoken, token.core, token.written, token.mark, token.ends_line)
+        spoken, token = (reading.words, reading.token) if reading else (None, token)
+        if term:
+            spoken = _alone(term.pop(0), language)
+        if term:
+            # Only its last word can end a clause.
+            word: SpokenWord | None = SpokenWord(token.written, spoken or "", "")
+        else:
+            word = _word(spoken, token.core, token.written, token.mark, token.ends_line)
         if word is None:
             owed = max(owed, _silent_break(token), key=_STRENGTH.index)
             continue
@@ -42,6 +55,23 @@ def speakable(text: str, *, final: bool) -> list[SpokenWord]:
     if final and words:
         words[-1] = replace(words[-1], ends="sentence")
     return words
+
+
+def _read(token: Token, place: Place, language: str) -> Reading | None:
+    """None leaves an English token to be read from its own shape."""
+    match code_of(language):
+        case "en":
+            return next(filter(None, (rule(token, place) for rule in rules_for(token.core))), None)
+        case "es":
+            return spanish.read(token, place, region_of(language))
+        case _:
+            # The phonemiser has rules of its own for numbers, in each language.
+            return Reading(token.core if _SAYABLE.search(token.core) else "", token)
+
+
+@lru_cache(maxsize=1024)
+def _alone(text: str, language: str) -> str:
+    return " ".join(word.spoken for word in speakable(text, final=True, language=language))
 
 
 @lru_cache(maxsize=4096)
