@@ -132,7 +132,7 @@ REFUSALS = {
     "immutable_field_update": [
         (update(instructions="Be brief."), "session.instructions"),
         (update(audio={}), "session.audio"),
-        (update(antiphon={"metadata": {}}), "session.antiphon"),
+        (update(antiphon={"metadata": {}}), "session.antiphon.metadata"),
         (
             update(delegation=responses(include_input_audio=True)),
             "session.delegation.responses.include_input_audio",

@@ -23,6 +23,7 @@ from antiphon.inference.link.entries import (
     Direction,
     Entry,
     Notice,
+    Prefer,
     Setup,
     StopSpeech,
     Task,
@@ -184,6 +185,8 @@ class Crew:
         self._queue(link.Append(self._id, 0, number, context))
 
     def direct(self, direction: Direction) -> None:
+        if self.setup and isinstance(direction, Prefer):
+            self.setup = replace(self.setup, preferences=direction.preferences)
         self._queue(link.Direct(self._id, 0, direction))
 
     def hush(self, on: bool) -> None:

@@ -13,6 +13,7 @@ from antiphon.inference.link.entries import (
     Context,
     Entry,
     Policy,
+    Prefer,
     Replay,
     Said,
     Say,
@@ -86,6 +87,9 @@ class Memory:
                 self._drop(lambda one: isinstance(one, Task) and one.number == task)
             case Said(speech):
                 self._drop(lambda one: isinstance(one, Say) and one.speech == speech)
+            case Prefer():
+                # A new instance has the latest in its `Setup`.
+                pass
             case Summary(text):
                 self.summary, self._summary_size = text, weigh(text)
             case Compacted():

@@ -27,12 +27,13 @@ from antiphon.api.conversation.tape import Tape
 from antiphon.api.delegation import jobs
 from antiphon.api.delegation.delegator import Delegator
 from antiphon.api.delegation.desk import Desk, Outlets
-from antiphon.api.media.appends import Appends
+from antiphon.api.media.commands import Commands
 from antiphon.api.media.curfew import Curfew
+from antiphon.api.media.preferences import preferences_for
 from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
 from antiphon.api.media.stream import ClientOutput, Line, Stream
+from antiphon.api.media.term import Term
 from antiphon.api.media.vigil import Vigil
-from antiphon.api.media.voice_change import VoiceChange
 from antiphon.api.protocol import client_events as commands
 from antiphon.api.protocol import limits
 from antiphon.api.protocol import server_events as events
@@ -41,7 +42,7 @@ from antiphon.api.protocol.config import SessionConfig, SessionResource, check_a
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.protocol.forks import bequeathed
 from antiphon.api.protocol.names import resolve_model, resolve_voice
-from antiphon.api.protocol.parsing import Command, QuickAudio, parse
+from antiphon.api.protocol.parsing import Command, parse
 from antiphon.api.protocol.permissions import Via, check_command
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS
@@ -98,21 +99,21 @@ class Session:
         self.memory, self.vigil = Memory(), Vigil()
         self.crew = Crew(session_id, self.memory, self._changed_lead)
         self.to_api: list[jobs.Order | jobs.Drop] = []
-        # While a running response is let finish: the deadline, and the `session.close`.
-        self._closing: tuple[float, str | None] | None = None
         self._models, self.unix_offset_s = models, unix_offset_s
-        self._longest_s, self._curfew = longest_s, Curfew()
-        self._deadline_s, self.ends_s = now_s + limits.START_TIMEOUT_S, math.inf
-        self._appends, self._voice_change = Appends(self.journal), VoiceChange(self.crew)
-        self._standby: Standby | None = None
+        self.term, self._curfew = Term(longest_s, now_s + limits.START_TIMEOUT_S), Curfew()
+        self.commands = Commands(self)
+        self.standby: Standby | None = None
         self._begun_by_api = self._has_format = self._told_of_full_disk = False
         self._start_event_id: str | None = None
-        self._clip_event_id: str | None = None
         self._metered_frames = 0
 
     @property
     def config(self) -> SessionConfig:
         return self.delegator.desk.config
+
+    @property
+    def ends_s(self) -> float:
+        return self.term.ends_s
 
     @property
     def usage_s(self) -> int:
@@ -121,7 +122,7 @@ class Session:
 
     @property
     def needs_worker(self) -> bool:
-        asleep = self._standby and self._standby.phase is Phase.ASLEEP
+        asleep = self.standby and self.standby.phase is Phase.ASLEEP
         return self.state is State.OPENING or (self.state is State.RUNNING and not asleep)
 
     @property
@@ -131,11 +132,11 @@ class Session:
 
     @property
     def _awake(self) -> bool:
-        return self._standby is None or self._standby.phase is Phase.AWAKE
+        return self.standby is None or self.standby.phase is Phase.AWAKE
 
     def begin(self, config: SessionConfig, now_s: float) -> None:
         """Starts it for a client that has yet to `connect`, and sends no `session.start`."""
-        self._begun_by_api, self._deadline_s = True, now_s + limits.CONNECT_TIMEOUT_S
+        self._begun_by_api, self.term.deadline_s = True, now_s + limits.CONNECT_TIMEOUT_S
         try:
             self._start(config, now_s)
         except ProtocolError as error:
@@ -172,10 +173,12 @@ class Session:
             self.report(ServerError("session_storage_failed", message))
 
     def open_instance(self, offer: link.ModelOffer) -> int:
-        """Asks for one from a worker that offers `model`. It raises for a voice that is lacking."""
+        """Asks for one from a worker that offers `model`. It raises for what that lacks."""
         config = self.config
         voice = resolve_voice(config.audio.output.voice, offer.voices)
-        self._setup = Setup(self.model, voice, config.instructions or "", config.speech_eagerness)
+        preferences = preferences_for(config, self.model, offer)
+        instructions = config.instructions or ""
+        self._setup = Setup(self.model, voice, instructions, config.speech_eagerness, preferences)
         return self.crew.open(self._setup, offer)
 
     def lose_worker(self, epochs: list[int], now_s: float) -> None:
@@ -188,10 +191,10 @@ class Session:
     def refuse(self, error: ProtocolError, now_s: float) -> None:
         """No worker would open it."""
         passing = isinstance(error, ServerError)
-        if self._standby:
+        if self.standby:
             self.report(error)
             if passing:
-                self._standby.put_off()
+                self.standby.put_off()
             else:
                 self.close("connection_lost", now_s)
         else:
@@ -201,17 +204,17 @@ class Session:
             self.state = State.CLOSED if passing or self._begun_by_api else State.WAITING
 
     def opened(self, now_s: float) -> None:
-        if self._standby and self._standby.phase is Phase.WAKING:
+        if self.standby and self.standby.phase is Phase.WAKING:
             # Under their own indexes, so that waking adds nothing to the reply's time.
-            for index, pcm in self._standby.woke():
+            for index, pcm in self.standby.woke():
                 self.crew.hear(index, pcm)
-            self._acknowledge("session.resumed", None)
+            self.acknowledge("session.resumed", None)
         if self.state is not State.OPENING:
             return
         unix_s, history = now_s + self.unix_offset_s, self._history()
-        self._run(now_s + self._longest_s, 0)
+        self._run(now_s + self.term.longest_s, 0)
         self._has_format = not self._begun_by_api
-        settings = self._resource().for_record()
+        settings = self.resource().for_record()
         self.journal.add(Started(self.caller, self._setup, settings, unix_s, self.transport))
         self._bequeath()
         for entry in *history, self.delegator.toolbox.policy:
@@ -224,7 +227,8 @@ class Session:
     def plug(self, line: Line | None) -> None:
         """The client is there: on WebRTC, which gives the `line`, or else on a WebSocket."""
         assert self.stream
-        self.connected, self._deadline_s, self._has_format = True, self.ends_s, line is None
+        self.connected, self._has_format = True, line is None
+        self.term.deadline_s = self.ends_s
         self.stream.plug(line)
 
     def connect(self, line: Line | None) -> None:
@@ -232,7 +236,7 @@ class Session:
         self.to_client.append(
             events.SessionSnapshot(
                 type="session.started",
-                session=self._resource(),
+                session=self.resource(),
                 client_event_id=self._start_event_id,
             )
         )
@@ -242,16 +246,16 @@ class Session:
 
     def tick(self, now_s: float) -> link.InputFrame | None:
         self._watch_crew(now_s)
-        if now_s >= self._deadline_s:
-            self._expire(now_s)
+        if now_s >= self.term.deadline_s:
+            reason, error = self.term.expiry(now_s, self._begun_by_api)
+            self.close(reason, now_s, error)
         elif self.journal.unstored_s > limits.MAX_UNSTORED_S:
             message = f"The session's records could not be stored for {limits.MAX_UNSTORED_S} s."
             self.close("connection_lost", now_s, ServerError("session_storage_failed", message))
-        elif self.connected and (left_s := self._deadline_s - now_s) <= limits.WARNING_S:
+        elif self.connected and (left_s := self.term.deadline_s - now_s) <= limits.WARNING_S:
             message = f"The session reaches its longest time in {left_s:.0f} s."
             self.curtail(("session_expiring", message), None, now_s)
-        if self._closing and (now_s >= self._closing[0] or not self.delegator.streaming):
-            self.close("close_requested", now_s, event_id=self._closing[1])
+        self.commands.finish_closing(now_s)
         if self.state is not State.RUNNING or not self.connected or (stream := self.stream) is None:
             return None
         was_playing, was_awake = stream.playing_clip, self._awake
@@ -262,14 +266,13 @@ class Session:
         self._compactor.advance()
         self.advance()
         if was_playing and not stream.playing_clip:
-            self.crew.hush(False)
-            self._acknowledge("session.output_audio.fixture.played", self._clip_event_id)
-        if self._standby:
-            self._standby.hear(stream.frames - 1, pcm)
+            self.commands.clip_played()
+        if self.standby:
+            self.standby.hear(stream.frames - 1, pcm)
             if not self._awake:
                 if was_awake:
-                    self._acknowledge("session.paused", None)
-                    self.to_client += self._voice_change.take_done()
+                    self.acknowledge("session.paused", None)
+                    self.to_client += self.commands.voice_change.take_done()
                 return None
         self._metered_frames += (served := self.crew.lead is not None)
         if served and self._metered_frames % FRAMES_PER_S == 0:
@@ -283,11 +286,11 @@ class Session:
             return
         self.crew.take(frame)
         self.stream.take_output(frame)
-        if self._standby:
-            self._standby.follow(frame)
+        if self.standby:
+            self.standby.follow(frame)
         for note in frame.notes:
             if isinstance(note, link.Applied | link.Rejected):
-                outcome = self._appends.settle(note, frame.index * FRAME_MS)
+                outcome = self.commands.appends.settle(note, frame.index * FRAME_MS)
                 if isinstance(outcome, ProtocolError):
                     self.report(outcome)
                 else:
@@ -318,7 +321,7 @@ class Session:
         event_id: str | None = None,
     ) -> None:
         """Ends it from any state. Only the first call counts."""
-        for fault in filter(None, [*self._appends.abandon(), error]):
+        for fault in filter(None, [*self.commands.appends.abandon(), error]):
             self.report(fault)
         if self.state is State.OPENING:
             self.refusal = error
@@ -331,22 +334,22 @@ class Session:
             usage = events.Usage(seconds=self.usage_s)
             self.to_client.append(
                 events.SessionClosed(
-                    reason=reason, session=self._resource(), usage=usage, client_event_id=event_id
+                    reason=reason, session=self.resource(), usage=usage, client_event_id=event_id
                 )
             )
         self.state = State.CLOSED
 
-    def _resource(self) -> SessionResource:
-        return SessionResource.of(self.config, self.id, self._expires_at, self._has_format)
+    def resource(self) -> SessionResource:
+        return SessionResource.of(self.config, self.id, self.term.expires_at, self._has_format)
 
     def _run(self, ends_s: float, first_frame: int) -> Stream:
         config, self.state, self.refusal = self.config, State.RUNNING, None
         tape = Tape(self.id, self._recording_failed, first_frame) if config.store else None
         outlets = self.to_client.append, self.delegator.hear_word
         self.stream = Stream(config, self.journal, self.scribe, tape, *outlets, first_frame)
-        self.ends_s, self._expires_at = ends_s, int(ends_s + self.unix_offset_s)
+        self.term.ends_s, self.term.expires_at = ends_s, int(ends_s + self.unix_offset_s)
         if config.wake_policy:
-            self._standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
+            self.standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
         return self.stream
 
     def _bequeath(self) -> None:
@@ -371,9 +374,9 @@ class Session:
 
     def _changed_lead(self) -> None:
         self.delegator.change_voice()
-        self.to_client += self._voice_change.take_done()
+        self.to_client += self.commands.voice_change.take_done()
 
-    def _direct(self, direction: Direction) -> None:
+    def direct(self, direction: Direction) -> None:
         if not isinstance(direction, Notice | StopSpeech):
             self.journal.add(direction)
         self.crew.direct(direction)
@@ -381,19 +384,8 @@ class Session:
     def advance(self) -> None:
         if self.state is State.RUNNING:
             self.delegator.advance()
-            if self._standby and self.delegator.busy:
-                self._standby.stay_ready()
-
-    def _expire(self, now_s: float) -> None:
-        if now_s >= self.ends_s:
-            message = f"The session reached its limit of {self._longest_s} seconds."
-            self.close("expired", now_s, ProtocolError("session_expired", message))
-        elif self._begun_by_api:
-            message = f"The client did not connect within {limits.CONNECT_TIMEOUT_S} seconds."
-            self.close("connection_lost", now_s, ProtocolError("peer_timeout", message))
-        else:
-            message = f"No session started within {limits.START_TIMEOUT_S} seconds of connecting."
-            self.close("expired", now_s, ProtocolError("start_timeout", message))
+            if self.standby and self.delegator.busy:
+                self.standby.stay_ready()
 
     def _obey(self, event: Command, now_s: float) -> None:
         if isinstance(event, commands.SessionStart | commands.ForkStart):
@@ -407,52 +399,7 @@ class Session:
         if (stream := self.stream) is None:
             message = f"'{event.type}' came before the session started. Send session.start first."
             raise ProtocolError("session_not_started", message)
-        match event:
-            case QuickAudio() | commands.AudioEvent() if event.type == "session.input_audio.append":
-                stream.hear(event.audio, now_s)
-            case _ if self._closing:
-                raise ProtocolError("session_closed", "The session is closing.")
-            case QuickAudio() | commands.AudioEvent():
-                stream.play_clip(event.audio)
-                self._clip_event_id = event.event_id
-                self.crew.hush(True)
-                self._acknowledge("session.output_audio.fixture.playing", event.event_id)
-            case commands.Mute():
-                stream.muted = event.type == "session.input_audio.mute"
-                self._acknowledge(f"{event.type}d", event.event_id)
-            case commands.ContextAppend():
-                stream.refuse_during_clip(event.type)
-                context = self.delegator.context_for(event)
-                number = self._appends.add(event, context, stream.frames * FRAME_MS)
-                self.crew.append(number, context)
-                self.delegator.appended(context, event.delegation_id)
-                if self._standby and context.kind == "commentary":
-                    self._standby.expect_reply()
-            case commands.ChangeVoice():
-                self.delegator.desk.config = self._voice_change.begin(event, self.config)
-                if not self.needs_worker:
-                    self.to_client += self._voice_change.take_done()
-            case commands.SessionUpdate():
-                self.delegator.update(self.config.updated(event.session))
-                self.to_client.append(
-                    events.SessionSnapshot(
-                        type="session.updated",
-                        session=self._resource(),
-                        client_event_id=event.event_id,
-                    )
-                )
-            case commands.SessionClose() if self.delegator.streaming:
-                self._closing = now_s + limits.DRAIN_TIMEOUT_S, event.event_id
-                self.delegator.desk.closing = True
-            case commands.SessionClose():
-                self.close("close_requested", now_s, event_id=event.event_id)
-            case commands.DelegationCommand():
-                if isinstance(event, commands.SaySpeech):
-                    stream.refuse_during_clip(event.type)
-                self.delegator.obey(event)
-                if isinstance(event, commands.ResponseItemCreate):
-                    self.scribe.answered(event.item)
-                self.advance()
+        self.commands.obey(event, stream, now_s)
 
     def _start(self, config: SessionConfig, now_s: float) -> None:
         if self.state is not State.WAITING:
@@ -460,7 +407,7 @@ class Session:
         self.model = resolve_model(config.model, self._models)
         tell, opted_in = self.to_client.append, config.antiphon and config.antiphon.events
         self.scribe = Scribe(self.journal, tell if opted_in else None)
-        outlets = Outlets(tell, self._direct, self.to_api.append, self.scribe.witness)
+        outlets = Outlets(tell, self.direct, self.to_api.append, self.scribe.witness)
         project_id = self.caller.project_id
         desk = Desk(self.id, project_id, config, outlets, self.unix_offset_s, now_s)
         self.delegator = Delegator(desk)
@@ -469,6 +416,6 @@ class Session:
             self.memory.add(entry)
         self.state = State.OPENING
 
-    def _acknowledge(self, kind: str, event_id: str | None) -> None:
+    def acknowledge(self, kind: str, event_id: str | None) -> None:
         fields = {"type": kind, "client_event_id": event_id}
         self.to_client.append(events.Acknowledgement.model_validate(fields))

@@ -72,7 +72,16 @@ class InitialItem(Strict):
 type _ToolNames = Annotated[list[Name], Field(max_length=limits.MAX_SESSION_TOOLS, fail_fast=True)]
 
 
-class Extensions(Strict):
+class Adjustable(Strict):
+    """Those of Antiphon's own settings that `session.update` may change."""
+
+    # Silence that is added to the wait at the end of every turn.
+    patience_ms: int | None = Field(default=None, ge=0, le=limits.MAX_PATIENCE_MS)
+    interruptibility: Literal["none", "low", "medium", "high"] | None = None
+    background_speech: Literal["ignore", "hear"] | None = None
+
+
+class Extensions(Adjustable):
     """Antiphon's own settings. `events` opts in to the `antiphon.*` events and commands."""
 
     events: bool = False
@@ -102,6 +111,10 @@ class Extensions(Strict):
         if self.resume_grace_s is not None and not self.resume:
             refuse("invalid_value", "needs 'resume' to be true", "resume_grace_s")
         return self
+
+
+class ExtensionsUpdate(Adjustable):
+    immutable = frozenset(Extensions.model_fields) - frozenset(Adjustable.model_fields)
 
 
 class WakePolicy(Strict):
@@ -154,6 +167,8 @@ class SessionConfig(Strict):
             param = "session.delegation.type"
             message = f"'{param}' cannot change after the start."
             raise ProtocolError("immutable_field_update", message, param)
+        if update.antiphon and not self.antiphon:
+            return merged(self.model_copy(update={"antiphon": Extensions()}), update)
         return merged(self, update)
 
 
@@ -178,8 +193,9 @@ class SessionResource(SessionConfig):
 
 
 class SessionUpdateConfig(Strict):
-    immutable = frozenset(SessionConfig.model_fields) - {"delegation", "triggers"}
+    immutable = frozenset(SessionConfig.model_fields) - {"delegation", "triggers", "antiphon"}
 
+    antiphon: ExtensionsUpdate | None = None
     delegation: DelegationUpdate | None = None
     triggers: Triggers | None = None
 

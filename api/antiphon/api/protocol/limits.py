@@ -88,3 +88,5 @@ MAX_CONNECTIONS = 1_024
 MAX_SIDEBANDS = 8
 # Their speech detectors run on the tick, and would fill a core at about 140 all hearing voices.
 MAX_STANDBY_SESSIONS = 100
+
+MAX_PATIENCE_MS = 10_000

@@ -7,7 +7,7 @@ from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.session import ComposedSession
 from antiphon.inference.engine import Spoken
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Entry, Setup
+from antiphon.inference.link.entries import Entry, Preferences, Setup
 from antiphon.inference.link.messages import ModelOffer
 
 DEFAULT_CAPACITY = 4
@@ -15,6 +15,7 @@ DEFAULT_CAPACITY = 4
 
 class ComposedEngine:
     step_ms = FRAME_MS
+    preferences = frozenset(Preferences.__struct_fields__)
 
     def __init__(self, parts: Parts, capacity: int | None = None) -> None:
         self._parts = parts
@@ -24,6 +25,7 @@ class ComposedEngine:
             capacity or DEFAULT_CAPACITY,
             voices.registers,
             history_chars,
+            self.preferences,
             voices.facts,
             parts.languages,
         )

@@ -22,6 +22,8 @@ from antiphon.inference.link.entries import (
     Context,
     Direction,
     Entry,
+    Prefer,
+    Preferences,
     Setup,
     StopSpeech,
     Unspoken,
@@ -74,6 +76,7 @@ class ComposedSession:
             self._dialogue, self._desk, self._listener, voicing, compute
         )
         self._warm_tokens = self._warming_tokens = 0
+        self._prefer(setup.preferences)
         try:
             self._understudy.recall(entries)
         except TooLong as error:
@@ -81,6 +84,9 @@ class ComposedSession:
 
     def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
         assert self._understudy
+        for entry in entries:
+            if isinstance(entry, Prefer):
+                self._prefer(entry.preferences)
         self._understudy.recall(entries)
         self._said += [e for e in entries if isinstance(e, Word) and e.role == "assistant"]
         at_seam = self._understudy.follow(frames)
@@ -100,6 +106,8 @@ class ComposedSession:
     def direct(self, direction: Direction) -> None:
         self._lead()
         self._desk.direct(direction)
+        if isinstance(direction, Prefer):
+            self._prefer(direction.preferences)
         if isinstance(direction, StopSpeech):
             self._dialogue.drop_cues()
             self._stopped = self._floor.speaking
@@ -141,6 +149,10 @@ class ComposedSession:
         self._count_wait()
         notes, self._notes = self._changes() + self._notes + desk.take_notes(), []
         return Spoken(sound, notes)
+
+    def _prefer(self, preferences: Preferences) -> None:
+        """Runs at the start, before any history is recalled, and at each change."""
+        self._preferences = preferences
 
     def _warm_up(self) -> bool:
         """Reads the history while another instance leads. Returns whether little is left."""

@@ -192,10 +192,10 @@ class Summary(Record, frozen=True):
     text: str
 
 
-class Preferences(Record, frozen=True, array_like=False, omit_defaults=True):
+class Preferences(Struct, frozen=True, omit_defaults=True):
     """The session's settings under `antiphon` that are the engine's business, by the same names.
 
-    They come in the `Setup`, and all together again whenever one changes. Unlike other records it
+    They come in the `Setup`, and all together in a `Prefer` when one changes. Unlike a record it
     goes by name, so fields may be added anywhere. An engine lists those it has in its offer.
     """
 
@@ -204,21 +204,24 @@ class Preferences(Record, frozen=True, array_like=False, omit_defaults=True):
     background_speech: Literal["ignore", "hear"] = "ignore"
 
 
+class Prefer(Record, frozen=True):
+    preferences: Preferences
+
+
 # What media tells a running session, apart from context. A `Seed` is a typed message: the engine
 # remembers it, and leaves the answer to the backend.
-type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed | Preferences
+type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed | Prefer
 # An engine notes each when it changes, and only the latest holds. The `Bookmark`, and then
 # `Unspoken`, come before the words of their frame.
 type Standing = Bookmark | CallerTurn | Unspoken
 # To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
 # each `Say` that has no `Said`. Closed ones may be given too, with what closed them.
-type Entry = (
-    Word | Seed | Context | Summary | Policy | Task | TaskEnded | Say | Said | Replay | Standing | Preferences
-)
+type _Work = Policy | Task | TaskEnded | Say | Said
+type Entry = Word | Seed | Context | Summary | _Work | Replay | Standing | Prefer
 
 
 class Setup(Record, frozen=True):
-    """A session's settings when an instance opens. A blank `instructions` selects the engine's default."""
+    """The settings that an instance opens with. Blank `instructions` select the default ones."""
 
     model: str
     voice: str

@@ -25,6 +25,9 @@ DEFAULT_CAPACITY = 64
 class NativeEngine(ComposedEngine):
     """It takes a frame on each tick like the others, and steps its model on every fourth."""
 
+    # The model itself decides when to speak, and how.
+    preferences = frozenset[str]()
+
     def __init__(self, parts: Parts, capacity: int | None = None) -> None:
         """Someone else must run `served.stepper`."""
         name = checkpoint.chosen()

@@ -110,7 +110,12 @@ class Writer:
     def _settings(self) -> bytes:
         session = self._session
         if (config := session.config) is not self._sealed[0]:
-            about = session.model, session.by_secret, session._longest_s, session._expires_at
+            about = (
+                session.model,
+                session.by_secret,
+                session.term.longest_s,
+                session.term.expires_at,
+            )
             settings = msgpack.encode(_Settings(config.portable(), *about))
             self._sealed = config, self._seal.encrypt(settings)
         return self._sealed[1]
@@ -126,7 +131,7 @@ class Writer:
             awake=session._awake,
             released=released,
             captions=(stream._captions._start_ms, sorted(stream._captions._have_spoken)),
-            rules=(session._appends._rules, session._appends._rule_chars),
+            rules=(session.commands.appends._rules, session.commands.appends._rule_chars),
             events=(self._backlog.last, self._backlog.dropped),
             version=session.crew.version,
         )
@@ -138,9 +143,9 @@ class Writer:
             [one for one in session.crew._unanswered if isinstance(one, link.Append | link.Direct)],
             {
                 number: (one.event.model_dump(), one.context, one.start_ms)
-                for number, one in session._appends._pending.items()
+                for number, one in session.commands.appends._pending.items()
             },
-            change.model_dump() if (change := session._voice_change._pending) else None,
+            change.model_dump() if (change := session.commands.voice_change._pending) else None,
         )
 
 
@@ -150,7 +155,7 @@ def restore(
     """Takes a new session. Returns the events, the last number given and the last dropped."""
     settings = msgpack.decode(_seal(token).decrypt(parts["settings"]), type=_Settings)
     moment = msgpack.decode(parts["moment"], type=_Moment)
-    session.by_secret, session._longest_s = settings.by_secret, settings.longest_s
+    session.by_secret, session.term.longest_s = settings.by_secret, settings.longest_s
     session._start(SessionConfig.model_validate(settings.config | {"model": settings.model}), now_s)
     # The client knows the model by the name that it gave.
     session.config.model = settings.config["model"]
@@ -174,16 +179,16 @@ def restore(
 def _restore_stream(session: Session, moment: _Moment, expires_at: int) -> None:
     frames = moment.frames + (0 if moment.released else _LEAP_FRAMES)
     stream = session._run(expires_at - session.unix_offset_s, frames)
-    session._expires_at, session._deadline_s = expires_at, session.ends_s
+    session.term.expires_at, session.term.deadline_s = expires_at, session.ends_s
     session._begun_by_api = session.by_secret
     session.delegator.desk.now_ms = session.scribe.now_ms = frames * FRAME_MS
-    session._appends._rules, session._appends._rule_chars = moment.rules
+    session.commands.appends._rules, session.commands.appends._rule_chars = moment.rules
     stream.muted, stream.pacer.late_frames = moment.muted, moment.late_frames
     stream._captions._start_ms, spoken = moment.captions
     stream._captions._have_spoken = set(spoken)
-    if session._standby and moment.awake:
-        session._standby.hear(frames, b"")
-        session._standby.woke()
+    if session.standby and moment.awake:
+        session.standby.hear(frames, b"")
+        session.standby.woke()
 
 
 def _restore_memory(session: Session, parts: Mapping[str, bytes]) -> None:
@@ -200,9 +205,9 @@ def _restore_memory(session: Session, parts: Mapping[str, bytes]) -> None:
         else:
             crew.direct(message.direction)
     if pending.voice_change:
-        session._voice_change._pending = VoiceChanged.model_validate(pending.voice_change)
+        session.commands.voice_change._pending = VoiceChanged.model_validate(pending.voice_change)
     for number, (event, *rest) in pending.appends.items():
-        session._appends._pending[number] = _Pending._make([ContextAppend(**event), *rest])
+        session.commands.appends._pending[number] = _Pending._make([ContextAppend(**event), *rest])
 
 
 def _in_parts(name: str, items: Sequence[object], size: int) -> dict[str, object]:
