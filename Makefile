@@ -7,7 +7,7 @@ STATIC := api/antiphon/api/console/static
 BIOME := $(NODE_BIN)/biome check --error-on-warnings --indent-style space --line-width 100 \
 	sdk_js/src sdk_js/test $(STATIC)/*.* tests/browser examples/browser
 
-.PHONY: install install-native run sdk soak lock frameworks llama lint
+.PHONY: install install-native run sdk soak lock frameworks llama helm deploy-tools lint
 .PHONY: test test-tools test-js test-light test-computed test-spoken
 
 install: .venv/.installed
@@ -71,6 +71,19 @@ llama: .tools/llama/bin/llama-server
 .tools/llama/bin/llama-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/.tools/llama" --override-channels \
 		--channel conda-forge 'llama.cpp>=9222' $(if $(filter Linux,$(shell uname)),'llama.cpp=*=cpu*')
+
+# Without these, or the same programs on PATH, the tests of deploy/ are skipped.
+helm: .tools/helm/bin/helm
+deploy-tools: helm .tools/deploy/bin/caddy
+
+CONDA_CREATE = micromamba create --yes --quiet --prefix "$(abspath $(@D)/..)" --override-channels \
+	--channel conda-forge
+
+.tools/helm/bin/helm:
+	$(CONDA_CREATE) 'kubernetes-helm>=4.2'
+
+.tools/deploy/bin/caddy:
+	$(CONDA_CREATE) caddy docker-compose etcd kubernetes-server
 
 .tools/%/.installed: tests/frameworks/%.lock .python-version | $(UV)
 	$(UV) venv --quiet --allow-existing $(@D)
