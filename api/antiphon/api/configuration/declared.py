@@ -31,7 +31,7 @@ class Setting:
 _DECLARED = (
     Setting("config", "both", local=True),
     Setting("data_dir", "both", local=True),
-    Setting("database_url", "both", secret=True, local=True),
+    Setting("database_url", "both", kinds.database_url, secret=True, local=True),
     Setting("link_secret", "both", secret=True),
     Setting("tls", "gateway", kinds.one_of("proxy", "none")),
     Setting("api_key", "gateway", secret=True),
@@ -51,7 +51,9 @@ _DECLARED = (
     Setting("model_dir", "worker", local=True),
     Setting("recogniser", "worker"),
     Setting("voices", "worker"),
+    Setting("voice_dir", "worker", local=True),
     Setting("language_model", "worker"),
+    Setting("language_model_speaks", "worker", kinds.items, "en"),
     Setting("language_model_url", "worker", kinds.url),
     Setting("language_model_key", "worker", secret=True),
     Setting("history_tokens", "worker", kinds.whole(256, 12_288), "2048"),

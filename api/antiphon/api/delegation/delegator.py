@@ -26,6 +26,7 @@ from antiphon.inference.link.entries import (
     StopSpeech,
     Summary,
     Task,
+    Unspoken,
     Word,
 )
 
@@ -43,6 +44,7 @@ class Delegator:
         self.desk, self.toolbox = desk, Toolbox(desk)
         self._mode = desk.config.delegation.type
         self._responses = Responses(desk, self.toolbox) if self._mode == "responses" else None
+        self._language = ""
         self._decisions = Decisions(desk)
         self._decisions.reset_triggers()
         self._drafts = self._decisions if self._mode == "decisions" else self._responses
@@ -84,8 +86,12 @@ class Delegator:
             self.desk.thread.hear(word)
         self._decisions.heard(delta)
 
-    def take_note(self, from_voice: Task | Said | CallerTurn) -> None:
+    def take_note(self, from_voice: Task | Said | CallerTurn | Unspoken) -> None:
         match from_voice:
+            case Unspoken(language=language) if language != self._language:
+                self._language = language
+                if language:
+                    self.desk.tell(events.LanguageChanged(language=language))
             case CallerTurn():
                 self.desk.turn_open = from_voice.open
             case Said():
@@ -98,14 +104,14 @@ class Delegator:
                 self._drafts.withdraw()
 
     def update(self, config: SessionConfig) -> None:
-        desk, old = self.desk, self.desk.config
+        desk, old, spoken = self.desk, self.desk.config, self.desk.own.language
         desk.charge(sum(len(tool.description) for tool in self.toolbox.policy.tools))
         desk.config = config
         desk.thread.revision += 1
         self.toolbox.tell_voice()
         if config.triggers != old.triggers:
             self._decisions.reset_triggers()
-        if self._responses and config.delegation != old.delegation:
+        if self._responses and (config.delegation != old.delegation or desk.own.language != spoken):
             self._responses.prompt_changed()
 
     def context_for(self, event: commands.ContextAppend) -> Context:

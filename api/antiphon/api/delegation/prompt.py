@@ -11,6 +11,7 @@ from antiphon.api.protocol.delegation import (
     ShellTool,
     ToolFilter,
 )
+from antiphon.inference.link.languages import NAMES, code_of, normal_tags
 
 GUIDANCE = (
     "You answer for a voice assistant in a live call, and your text is read aloud to the caller. "
@@ -49,13 +50,22 @@ def respond(
     """`free` lifts a demand for a tool call, which the client has had no chance to lift."""
     settings = settings_of(desk)
     request = settings.model_dump(exclude_none=True, exclude={"include_input_audio"})
-    request["instructions"] = f"{GUIDANCE}\n\n{desk.background(settings.instructions)}".rstrip()
+    guidance = GUIDANCE + _language_rule(normal_tags(desk.own.language or ()))
+    request["instructions"] = f"{guidance}\n\n{desk.background(settings.instructions)}".rstrip()
     request["input"] = _joined(items)
     if free and isinstance(settings.tool_choice, AllowedTools):
         request["tool_choice"]["mode"] = "auto"
     elif free and settings.tool_choice not in (None, "none"):
         request["tool_choice"] = "auto"
     return Respond(request, desk.own.tools, response_id, acts(desk), audio)
+
+
+def _language_rule(tags: tuple[str, ...]) -> str:
+    """It does not change when the caller switches, so the backend's cache holds."""
+    names = " or ".join(f"{NAMES.get(code_of(tag), tag)} ({tag})" for tag in tags)
+    if len(tags) > 1:
+        return f" Answer in the language of the caller's last words: {names}."
+    return f" Answer in {names}." if tags else ""
 
 
 def _joined(items: list[Item]) -> list[Item]:

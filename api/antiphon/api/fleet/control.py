@@ -19,7 +19,7 @@ from antiphon.api.protocol.limits import MAX_SESSION_S
 from antiphon.api.protocol.permissions import Via
 from antiphon.inference.link.connection import Connection, LinkError
 from antiphon.inference.link.entries import Record
-from antiphon.inference.link.messages import Duty
+from antiphon.inference.link.messages import Duty, ModelOffer
 
 # A media process that takes longer is frozen.
 ANSWER_TIMEOUT_S = 2
@@ -35,7 +35,7 @@ class WorkerReport(Record, frozen=True):
     capacity: dict[str, int]
     sessions: dict[str, int]
     late_frames: int
-    voices: dict[str, dict[str, str | None]]
+    offers: dict[str, ModelOffer]
     duty: Duty
     silent_s: float
 

@@ -31,6 +31,7 @@ from antiphon.api.store.database import Database
 from antiphon.api.store.sessions import find_session
 from antiphon.api.store.tables import SessionRow
 from antiphon.api.store.vault import open_vault
+from antiphon.inference.link.messages import ModelOffer
 
 _SESSION_ID = re.compile(r"live_[A-Za-z0-9_-]{1,128}")
 # Longer than media takes to give up on frozen workers.
@@ -89,10 +90,10 @@ class Gateway:
     async def is_ready(self) -> bool:
         return has_room((await self.reports()).values(), self.roster.models[0])
 
-    async def voices(self) -> dict[str, dict[str, str | None]]:
-        """For each model that is loaded, its voices and their registers."""
+    async def offers(self) -> dict[str, ModelOffer]:
+        """For each model that is loaded, its voices, languages and settings."""
         workers = (w for report in (await self.reports()).values() for w in report.workers.values())
-        return {model: voices for worker in workers for model, voices in worker.voices.items()}
+        return {model: offer for worker in workers for model, offer in worker.offers.items()}
 
     async def least_busy(self) -> tuple[Follower, control.Report]:
         for follower in self._by_load():

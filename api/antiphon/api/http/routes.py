@@ -27,6 +27,7 @@ from antiphon.api.http.sequels import Sequels
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
 from antiphon.api.http.tools import tool_routes
+from antiphon.api.http.voices import voice_route
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 
 SESSIONS = "/v1/live/sessions"
@@ -69,10 +70,13 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
 
     async def list_models(request: Request) -> Response:
         await credentials.any_key(request)
-        voices = await gateway.voices()
+        has = {
+            model: {"voices": list(offer.voices), "languages": offer.languages}
+            for model, offer in (await gateway.offers()).items()
+        }
         about = {"object": "model", "created": started_at, "owned_by": "antiphon"}
         models = [
-            {"id": model, **about, "voices": list(voices.get(model, ()))}
+            {"id": model, **about, **has.get(model, {"voices": [], "languages": []})}
             for model in gateway.roster.models
         ]
         return JSONResponse({"object": "list", "data": models})
@@ -96,6 +100,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         Route("/health/live", live),
         Route("/health/ready", ready),
         Route("/v1/models", list_models),
+        voice_route(gateway, credentials),
         Route("/v1/live/client_secrets", starts.create_secret, methods=["POST"]),
         _for_any_origin("/v1/live/tickets", starts.create_ticket),
         WebSocketRoute(SESSIONS, partial(starts.connect, resume=sequels.resume_socket)),

@@ -17,6 +17,7 @@ from antiphon.api.http.credentials import SUBPROTOCOL, Credentials, spent_secret
 from antiphon.api.http.gateway import Gateway, no_session
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
+from antiphon.api.media.preferences import preferences_for
 from antiphon.api.media.webrtc.negotiation import Offer
 from antiphon.api.protocol import limits, requests
 from antiphon.api.protocol.config import SessionConfig, check_agreement
@@ -47,8 +48,9 @@ class Starts:
         body = await read_body(request, requests.CreateSecret)
         # The key's holder should hear of a wrong name, and not the browser later.
         model = resolve_model(body.session.model, self._gateway.roster.models)
-        if (voices := (await self._gateway.voices()).get(model)) is not None:
-            resolve_voice(body.session.audio.output.voice, voices)
+        if offer := (await self._gateway.offers()).get(model):
+            resolve_voice(body.session.audio.output.voice, offer.voices)
+            preferences_for(body.session, model, offer)
         config, lifetime_s = body.session.portable(), body.expires_after.seconds
         value, row = await asyncio.to_thread(
             client_secrets.create, self._gateway.database, caller, config, lifetime_s

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from antiphon.api.media.languages import check_languages
 from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.inference.link.entries import Preferences
@@ -18,6 +19,7 @@ def preferences_for(config: SessionConfig, model: str, offer: ModelOffer) -> Pre
             param = f"session.antiphon.{name}"
             message = f"The model '{model}' does not support '{param}'."
             raise ProtocolError("unsupported_feature", message, param)
+    check_languages(preferences, model, offer)
     return preferences
 
 

@@ -105,7 +105,7 @@ class Relay:
         models = {session_id: seats.model for (session_id, _), seats in self.seats.items()}
         return WorkerReport(
             capacity={model: offer.capacity for model, offer in self.offers.items()},
-            voices={model: {**offer.voices} for model, offer in self._offers.items()},
+            offers=self._offers,
             sessions=dict(Counter(models.values())),
             late_frames=self.late_frames,
             duty=self.duty,

@@ -55,6 +55,7 @@ from antiphon.inference.link.entries import (
     Setup,
     StopSpeech,
     Task,
+    Unspoken,
 )
 
 
@@ -295,7 +296,7 @@ class Session:
                     self.report(outcome)
                 else:
                     self.to_client.append(outcome)
-            elif isinstance(note, Task | Said | CallerTurn):
+            elif isinstance(note, Task | Said | CallerTurn | Unspoken):
                 if isinstance(note, Said) or (isinstance(note, Task) and note.stage == "final"):
                     self.journal.add(note)
                 self.delegator.take_note(note)

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from antiphon.api.protocol import limits
+from antiphon.api.protocol import limits, speaking
 from antiphon.api.protocol.base import JsonObject, Name, Strict, at_most, refuse
 from antiphon.api.protocol.decisions import Triggers
 from antiphon.api.protocol.delegation import (
@@ -79,6 +79,11 @@ class Adjustable(Strict):
     patience_ms: int | None = Field(default=None, ge=0, le=limits.MAX_PATIENCE_MS)
     interruptibility: Literal["none", "low", "medium", "high"] | None = None
     background_speech: Literal["ignore", "hear"] | None = None
+    # One is fixed. Of a list, the caller's is detected.
+    language: speaking.Languages | None = None
+    voices: speaking.Voices | None = None
+    speaking_rate: speaking.SpeakingRate | None = None
+    pronunciations: speaking.Pronunciations | None = None
 
 
 class Extensions(Adjustable):
@@ -188,6 +193,7 @@ class SessionResource(SessionConfig):
     def for_record(self) -> dict[str, Any]:
         """A session's record holds none of its texts."""
         texts: Any = {"instructions": True, "input": True}
+        texts["antiphon"] = {"pronunciations"}
         texts["delegation"] = {"responses": {"instructions"}}
         return self.model_dump(exclude_none=True, exclude=texts)
 

@@ -198,6 +198,11 @@ class VoiceChanged(ServerEvent):
     voice: str
 
 
+class LanguageChanged(ServerEvent):
+    type: Literal["antiphon.language.changed"] = "antiphon.language.changed"
+    language: str
+
+
 class Resumable(ServerEvent):
     """It goes to the client alone, and is never stored."""
 

@@ -153,6 +153,7 @@ class ComposedSession:
     def _prefer(self, preferences: Preferences) -> None:
         """Runs at the start, before any history is recalled, and at each change."""
         self._preferences = preferences
+        self._voicing.prefer(preferences)
 
     def _warm_up(self) -> bool:
         """Reads the history while another instance leads. Returns whether little is left."""

@@ -5,7 +5,9 @@ Times are milliseconds on the session's own timeline, where frame `n` starts at 
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
+
+from antiphon.inference.link.languages import normal_tags
 
 # The engines that a worker can load, and those that it loads unless told which.
 MODELS = COMPOSED, NATIVE, ECHO = "antiphon-composed", "antiphon-native", "echo"
@@ -202,6 +204,14 @@ class Preferences(Struct, frozen=True, omit_defaults=True):
     patience_ms: int = 0
     interruptibility: Interruptibility = "medium"
     background_speech: Literal["ignore", "hear"] = "ignore"
+    language: str | tuple[str, ...] = ()
+    voices: dict[str, str] = field(default_factory=dict)
+    speaking_rate: float = 1.0
+    pronunciations: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def languages(self) -> tuple[str, ...]:
+        return normal_tags(self.language)
 
 
 class Prefer(Record, frozen=True):

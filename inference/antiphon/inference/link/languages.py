@@ -1,6 +1,7 @@
 """The languages that an engine may offer, and the tags that name them."""
 
 import re
+from collections.abc import Iterable
 
 NAMES = {
     "en": "English",
@@ -20,6 +21,13 @@ def normal_tag(text: str) -> str | None:
     if not (match := _TAG.fullmatch(text.strip())):
         return None
     return match[1].lower() + (f"-{match[2].upper()}" if match[2] else "")
+
+
+def normal_tags(given: str | Iterable[str]) -> tuple[str, ...]:
+    """Of one tag or several. What is no tag stays as it is, to be refused by name."""
+    return tuple(
+        normal_tag(text) or text for text in ([given] if isinstance(given, str) else given)
+    )
 
 
 def code_of(tag: str) -> str:

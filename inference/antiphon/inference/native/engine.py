@@ -26,7 +26,7 @@ class NativeEngine(ComposedEngine):
     """It takes a frame on each tick like the others, and steps its model on every fourth."""
 
     # The model itself decides when to speak, and how.
-    preferences = frozenset[str]()
+    preferences = frozenset({"language"})
 
     def __init__(self, parts: Parts, capacity: int | None = None) -> None:
         """Someone else must run `served.stepper`."""

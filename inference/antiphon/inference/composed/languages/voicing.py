@@ -1,6 +1,6 @@
 """One session's languages, and who speaks each text in them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 
 from antiphon.inference.composed.languages.tracker import Tracker
 from antiphon.inference.composed.models.voice import Style
@@ -9,7 +9,8 @@ from antiphon.inference.composed.voices.library import Library
 from antiphon.inference.composed.voices.speaker import Speaker
 from antiphon.inference.delegation.foreign import Idiom
 from antiphon.inference.delegation.wording import language_of
-from antiphon.inference.link.languages import code_of
+from antiphon.inference.link.entries import Preferences
+from antiphon.inference.link.languages import code_of, normal_tag
 
 
 class Voicing:
@@ -19,26 +20,21 @@ class Voicing:
         self._library, self._voice, self._fluent = library, voice, fluent
         self.tracker = Tracker()
         self._speakers: dict[str, Speaker] = {}
-        self.configure()
+        self.prefer(Preferences())
 
-    def configure(
-        self,
-        tags: Sequence[str] = (),
-        voices: Mapping[str, str] | None = None,
-        rate: float = 1.0,
-        pronunciations: Mapping[str, str] | None = None,
-    ) -> None:
-        """Holds from the next text on. With no `tags`, the call is in its voice's language."""
-        library, voices = self._library, voices or {}
-        tags = tags or [library.facts[self._voice].language]
-        own = Pronunciations(pronunciations) if pronunciations else None
+    def prefer(self, preferences: Preferences) -> None:
+        """They hold from the next text on. With no language, the call is in that of its voice."""
+        library, readings = self._library, preferences.pronunciations
+        voices = {code_of(normal_tag(tag) or tag): name for tag, name in preferences.voices.items()}
+        tags = preferences.languages or [library.facts[self._voice].language]
+        own = Pronunciations(readings) if readings else None
         speakers = {}
         # English is always there, for what the language model writes and for operators' notices.
         for code, tag in ({"en": "en"} | {code_of(tag): tag for tag in tags}).items():
             # After a move to another worker, a chosen voice may be lacking.
             name = voices[code] if voices.get(code) in library.facts else None
             voice = library.get(name or library.choose(tag, self._voice))
-            speakers[code] = Speaker(voice, Style(tag, rate), own)
+            speakers[code] = Speaker(voice, Style(tag, preferences.speaking_rate), own)
         self._speakers = speakers
         self.tracker.allow([code_of(tag) for tag in tags])
 
