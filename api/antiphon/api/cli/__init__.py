@@ -7,6 +7,7 @@ from antiphon.api.cli import (
     audit,
     bench,
     billing,
+    config,
     doctor,
     drain,
     keys,
@@ -32,6 +33,7 @@ _COMMANDS = {
     "playground": (playground, "print a link that opens the playground, signed in"),
     "talk": (talk, "hold a conversation from the terminal"),
     "voices": (voices, "install, list and remove voices"),
+    "config": (config, "check settings, and compare running processes with known-good ones"),
     "doctor": (doctor, "check that this machine can serve, and ask each engine a question"),
     "bench": (bench, "measure an engine on this machine"),
 }

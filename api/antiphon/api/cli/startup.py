@@ -40,18 +40,27 @@ def read_arguments(
     if file and not faults:
         faults += file.fill_table("serve", commands["doctor"])
     stop_at(faults)
-    args, strays = parser.parse_known_args(words)
+    args = parse(parser, words, commands)
     command = commands[args.command]
-    if strays:
-        flags = [f"--{key.replace('_', '-')}" for key in (*options_of(command), "config")]
-        near = nearest(strays[0].partition("=")[0], flags, 0.6)
-        hint = f". Did you mean {near}?" if near else ""
-        command.error(f"unrecognized arguments: {' '.join(strays)}{hint}")
     args.config_file, args.server_parsers = file, servers
     if args.command in _CHECKED:
         check(args.command, args, options_of(command))
     elif args.command != "config":
         _warn(*environment.unknown(()))
+    return args
+
+
+def parse(
+    parser: argparse.ArgumentParser, words: list[str], commands: Parsers | None = None
+) -> argparse.Namespace:
+    """As `parse_args`, which does not suggest the nearest option."""
+    args, strays = parser.parse_known_args(words)
+    if strays:
+        parser = commands[args.command] if commands else parser
+        flags = [f"--{key.replace('_', '-')}" for key in (*options_of(parser), "config")]
+        near = nearest(strays[0].partition("=")[0], flags, 0.6)
+        hint = f". Did you mean {near}?" if near else ""
+        parser.error(f"unrecognized arguments: {' '.join(strays)}{hint}")
     return args
 
 

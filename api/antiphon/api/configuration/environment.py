@@ -19,7 +19,7 @@ class SettingsError(Exception):
 
 
 def drop_service_addresses() -> None:
-    """A Service antiphon-x sets ANTIPHON_X_PORT=tcp://…, which may be the name of a setting."""
+    """Each Service also sets NAME_PORT=tcp://…, which could pass for a setting."""
     for name, text in list(os.environ.items()):
         if name.startswith(PREFIX) and name.endswith("_PORT") and _SERVICE_ADDRESS.fullmatch(text):
             del os.environ[name]

@@ -40,10 +40,14 @@ class ConfigurationFile:
             if key not in _KEYS:
                 continue
             text = self._text(setting := SETTINGS[key], value)
-            if fault := environment.fault(setting, text, f"{self.path}: {key}"):
+            if isinstance(value, bool) and setting.kind is str:
+                # Or `api_key = false` would make a key of that word.
+                faults.append(f"{self.path}: {key} must be in quotes. To unset it, leave it out.")
+            elif fault := environment.fault(setting, text, f"{self.path}: {key}"):
                 faults.append(fault)
             elif text and not environment.text_of(setting):
-                os.environ[setting.variable] = text
+                # As bytes, since the locale may be unable to spell it.
+                os.environb[setting.variable.encode()] = text.encode(errors="surrogateescape")
                 self.applied.add(key)
         return faults
 

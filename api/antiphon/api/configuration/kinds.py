@@ -5,6 +5,7 @@ The error says what is wanted, and never repeats the text, which may be a secret
 
 import json
 import math
+import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from urllib.parse import urlsplit
@@ -59,6 +60,12 @@ def url(text: str) -> str:
     except ValueError:
         pass
     raise ValueError("must be a URL, such as http://127.0.0.1:8080/v1")
+
+
+def database_url(text: str) -> str:
+    if not re.match(r"(sqlite|postgres|postgresql)(\+\w+)?://", text):
+        raise ValueError("must be a URL, such as postgresql://antiphon:PASSWORD@host/antiphon")
+    return text
 
 
 def json_object(text: str) -> str:

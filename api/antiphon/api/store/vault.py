@@ -33,14 +33,19 @@ class Vault:
             return None
 
 
-def open_vault() -> Vault:
-    """The data folder's own key comes last, so that setting the variable later loses nothing."""
+def given_keys() -> list[str]:
     given = os.environ.get(KEY_VARIABLE, "").replace(",", " ").split()
     if any(len(key) < MIN_KEY_CHARS for key in given):
         raise StoreError(
             f"{KEY_VARIABLE} needs at least {MIN_KEY_CHARS} random characters in each key. "
             "Make one with: openssl rand -hex 32"
         )
+    return given
+
+
+def open_vault() -> Vault:
+    """The data folder's own key comes last, so that setting the variable later loses nothing."""
+    given = given_keys()
     with private_file(KEY_FILE).open("r+") as file:
         if not (own := file.read().strip()):
             file.write(own := secrets.token_hex(32))
