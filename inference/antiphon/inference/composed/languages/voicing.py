@@ -43,6 +43,10 @@ class Voicing:
         code = self.tracker.language
         return Idiom(code, code in self._fluent, "en" in self.tracker.allowed)
 
+    def hear_typed(self, text: str) -> None:
+        tracker = self.tracker
+        tracker.settle(language_of(text, tracker.allowed, tracker.settled))
+
     def for_text(self, text: str) -> Speaker:
         """A result may come after the caller has switched, so a text's own words go first."""
         return self._speaker(text, self.tracker.settled)
