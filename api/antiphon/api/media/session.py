@@ -175,12 +175,14 @@ class Session:
 
     def open_instance(self, offer: link.ModelOffer) -> int:
         """Asks for one from a worker that offers `model`. It raises for what that lacks."""
+        self._setup = self.setup_for(self.model, offer)
+        return self.crew.open(self._setup, offer)
+
+    def setup_for(self, model: str, offer: link.ModelOffer) -> Setup:
         config = self.config
         voice = resolve_voice(config.audio.output.voice, offer.voices)
-        preferences = preferences_for(config, self.model, offer)
-        instructions = config.instructions or ""
-        self._setup = Setup(self.model, voice, instructions, config.speech_eagerness, preferences)
-        return self.crew.open(self._setup, offer)
+        preferences = preferences_for(config, model, offer)
+        return Setup(model, voice, config.instructions or "", config.speech_eagerness, preferences)
 
     def lose_worker(self, epochs: list[int], now_s: float) -> None:
         for epoch in epochs:
