@@ -13,6 +13,8 @@ from antiphon.api.conversation.heritage import Heritage
 from antiphon.api.conversation.journal import Caller, Page
 from antiphon.api.conversation.tape import Take
 from antiphon.api.delegation.jobs import Attend, Progress
+from antiphon.api.fleet.rollout.orders import Findings as Findings
+from antiphon.api.fleet.rollout.orders import Steer as Steer
 from antiphon.api.media.webrtc.terms import Identity, Terms
 from antiphon.api.protocol.errors import ErrorBody, ProtocolError
 from antiphon.api.protocol.limits import MAX_SESSION_S
@@ -256,6 +258,7 @@ type Request = (
     | HangUp
     | Count
     | Enforce
+    | Steer
     | Begin
     | Bequeath
     | Revive
@@ -268,7 +271,7 @@ type Request = (
     | Attend
     | Progress
 )
-type Answer = Report | Pages | Takes | Done | Census | Outcome | Found | Tickets
+type Answer = Report | Pages | Takes | Done | Census | Outcome | Found | Tickets | Findings
 
 
 class MediaClient:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -26,6 +27,8 @@ class Follower:
         # As last reported, plus those handed over since.
         self.connections = 0
         self.has_resumable = False
+        # What a process must know before it gets its first call.
+        self.greeting: Callable[[], control.Steer] | None = None
         self._roster, self._database = roster, database
         self._client: control.MediaClient | None = None
         self._settled_boot_id: str | None = None
@@ -39,7 +42,10 @@ class Follower:
     async def run(self) -> None:
         while True:
             with suppress(OSError):
-                self._client = await self.connect()
+                client = await self.connect()
+                if self.greeting:
+                    await client.request(self.greeting(), control.Findings)
+                self._client = client
             while self.connected:
                 await self.catch_up()
                 await asyncio.sleep(FOLLOW_INTERVAL_S if self.connected else 0)
@@ -83,6 +89,9 @@ class Follower:
 
     async def enforce(self, verdicts: list[control.Verdict]) -> None:
         await self._request(control.Enforce(verdicts), control.Done)
+
+    async def steer(self, request: control.Steer) -> control.Findings | None:
+        return await self._request(request, control.Findings)
 
     async def catch_up(self) -> None:
         """Stores what the journals hold now. What it cannot store, media offers again."""

@@ -13,6 +13,7 @@ from antiphon.inference.link.connection import Connection, LinkError
 
 if TYPE_CHECKING:
     from antiphon.api.media.seats import Seats
+    from antiphon.api.media.steering.shadow import Shadow
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +30,10 @@ MOST_HANDOFFS = 2
 class Relay:
     def __init__(self, worker_id: str, path: Path, secret: str) -> None:
         self.worker_id = worker_id
+        self.version = self.region = ""
         # By session ID and epoch.
         self.seats: dict[tuple[str, int], Seats] = {}
+        self.shadows: dict[str, Shadow] = {}
         # Those that were opened for a session whose worker is dead or frozen.
         self.arrivals: list[tuple[str, int]] = []
         self.duty: link.Duty = "serving"
@@ -120,6 +123,8 @@ class Relay:
             for answer in message.frames if isinstance(message, link.Output) else [message]:
                 if seats := self.seats.get((answer.session_id, answer.epoch)):
                     seats.answered(answer)
+                elif shadow := self.shadows.get(answer.session_id):
+                    shadow.answered(answer)
 
     def lost(self, fault: Exception | None) -> None:
         if self.seats:
@@ -129,5 +134,7 @@ class Relay:
             log.warning("Cannot use %s: %s", self.worker_id, fault)
             self._told_of = str(fault)
         self._offers, self.duty = {}, "serving"
+        while self.shadows:
+            self.shadows.popitem()[1].ending = "failed"
         for seats in dict.fromkeys(self.seats.values()):
             seats.lost(self)

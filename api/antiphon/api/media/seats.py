@@ -7,6 +7,7 @@ from antiphon.api.conversation.handoff import Outgoing
 from antiphon.api.fleet.placement import on_duty
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.session import Session, State
+from antiphon.api.media.steering.course import Course
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.inference.link import messages as link
 
@@ -45,6 +46,7 @@ class Seats:
     ) -> None:
         self._session, self._crew, self._relays = session, session.crew, relays
         self._has_standby_room, self._step, self._clock = has_standby_room, step, clock
+        self.course = Course(session)
         self._by_epoch: dict[int, Relay] = {}
         self._refused: set[Relay] = set()
         # The last to lead, which is blamed for the frames that are late.
@@ -68,6 +70,13 @@ class Seats:
     def arriving(self) -> bool:
         return self.moving and self._is_stranded
 
+    def of(self, epoch: int) -> Relay:
+        return self._by_epoch[epoch]
+
+    def leave(self, epoch: int) -> None:
+        """Gives up that instance at once, even if there is no other."""
+        self._step(self._crew.drop, epoch)
+
     # What a relay tells of its worker.
 
     def answered(self, answer: Answer) -> None:
@@ -80,6 +89,8 @@ class Seats:
     def frozen(self, epoch: int) -> None:
         """The lead is kept until another worker has taken the session, in case none does."""
         crew = self._crew
+        if relay := self._by_epoch.get(epoch):
+            self.course.blame(relay, epoch)
         if (spare := crew.spare) is None:
             crew.hurry(RETRY_S)
             self.move()
@@ -93,6 +104,7 @@ class Seats:
 
     def lost(self, relay: Relay) -> None:
         epochs = [epoch for epoch, one in self._by_epoch.items() if one is relay]
+        self.course.blame(relay, epochs[0])
         self._step(self._session.lose_worker, epochs, self._clock())
 
     def settle(self) -> None:
@@ -120,9 +132,11 @@ class Seats:
 
     def _take(self, answer: Answer) -> None:
         session, crew = self._session, self._crew
+        if isinstance(answer, link.OutputFrame):
+            session.take_output(answer)
+            return
+        self.course.note(self._by_epoch[answer.epoch], answer)
         match answer:
-            case link.OutputFrame():
-                session.take_output(answer)
             case link.Followed():
                 crew.followed(answer)
             case link.Opened():
@@ -181,6 +195,7 @@ class Seats:
         able = [one for one in self._relays if self.model in one.offers]
         if own:
             able = [one for one in able if one is not own and not one.frozen]
+        able = self.course.narrow(able, self._refused, own)
         if own and not own.frozen:
             able = [one for one in able if one.duty != "draining"]
             # A renewal on its own worker takes no second slot, so even a draining one will do.
@@ -201,6 +216,7 @@ class Seats:
             raise ServerError("server_at_capacity", message)
         if relay:
             return
+        self.course.check([one for one in self._relays if model in one.offers])
         if not self._refused:
             raise ServerError("server_unavailable", f"'{model}' is loading. Try again shortly.")
         if not starts_asleep:

@@ -124,6 +124,8 @@ class MediaServer:
                 answer(control.Done())
             case control.Count():
                 answer(board.census())
+            case control.Steer():
+                answer(board.steer(request))
             case control.Enforce():
                 board.enforce(request.verdicts)
                 answer(control.Done())

@@ -15,6 +15,7 @@ from antiphon.api.media.dispatch import Dispatch
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.resume.revival import rebuild
 from antiphon.api.media.session import Session, State
+from antiphon.api.media.steering.helm import Helm
 from antiphon.api.media.webrtc.peer import Peer
 from antiphon.api.media.webrtc.port import Port
 from antiphon.api.media.websocket import WebSocket
@@ -48,6 +49,7 @@ class Switchboard:
         self.dispatch = Dispatch()
         self.port = Port(udp, lambda: self.accepting, on_ticket)
         self._models, self._relays = models, relays
+        self.helm = Helm(self.calls.values(), relays, lambda: not self.accepting)
         self._sockets: set[WebSocket] = set()
         # For forks whose sockets are on their way, each with the time at which it is given up.
         self._heritages: dict[str, tuple[Heritage, float]] = {}
@@ -77,6 +79,12 @@ class Switchboard:
         for client in list(self._sockets):
             client.after_tick(now_s)
         self.port.after_tick(now_s)
+        self.helm.tick(now_s)
+
+    def steer(self, request: control.Steer) -> control.Findings:
+        self.port.allows_sped = request.orders.allows("sped")
+        self.port.allows_tickets = request.orders.allows("instant_connect")
+        return self.helm.steer(request, time.monotonic())
 
     def end_calls(self) -> None:
         self._stopping = True
@@ -219,6 +227,7 @@ class Switchboard:
 
     def _add(self, session: Session) -> Call:
         call = Call(session, self._relays, self.outbox, self.dispatch, self._has_standby_room)
+        call.seats.course.charter = self.helm.charter
         self.calls[session.id] = call
         return call
 

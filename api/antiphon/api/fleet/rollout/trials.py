@@ -1,0 +1,72 @@
+"""What the stored ramps and shadow runs share: one lock, one clock, and how they are found."""
+
+import time
+import uuid
+from typing import Any
+
+import msgspec
+from sqlalchemy import func, select, text
+from sqlalchemy.orm import Session
+
+from antiphon.api.protocol.errors import ProtocolError, excerpt
+from antiphon.api.store.database import Database
+from antiphon.api.store.rollout_tables import RolloutRow, ShadowRow, Trial
+
+_LOCK = int.from_bytes(b"rollouts")
+_NAMES = {RolloutRow: "rollout", ShadowRow: "shadow run"}
+
+
+def lock(db: Session, *, wait: bool = True) -> bool:
+    """Call it first in a transaction. Without `wait` it is False if another gateway has the turn."""
+    if db.get_bind().dialect.name == "sqlite":
+        db.execute(text("BEGIN IMMEDIATE"))
+        return True
+    take = func.pg_advisory_xact_lock if wait else func.pg_try_advisory_xact_lock
+    return db.scalar(select(take(_LOCK))) is not False
+
+
+def now_s(db: Session) -> float:
+    """The database's time, so that a gateway whose clock is ahead cuts no stage short."""
+    if db.get_bind().dialect.name == "sqlite":
+        return time.time()
+    return float(db.scalars(select(func.extract("epoch", func.clock_timestamp()))).one())
+
+
+def conflict(message: str) -> ProtocolError:
+    return ProtocolError("rollout_conflict", message)
+
+
+def new_row[T: Trial](db: Session, table: type[T], prefix: str, engine: str, **more: Any) -> T:
+    about = {"engine": engine, "live_engine": engine, "created_at": int(now_s(db))}
+    db.add(row := table(id=f"{prefix}_{uuid.uuid7().hex}", **about, **more))
+    return row
+
+
+def live[T: Trial](db: Session, table: type[T]) -> list[T]:
+    return list(db.scalars(select(table).where(table.live_engine.is_not(None))))
+
+
+def get[T: Trial](db: Session, table: type[T], id_or_engine: str) -> T:
+    """An engine's name stands for its latest."""
+    which = id_or_engine.strip().lower()
+    query = select(table).where((table.id == which) | (table.engine == which))
+    newest = query.order_by(table.live_engine.is_(None), table.id.desc()).limit(1)
+    if (row := db.scalar(newest)) is None:
+        message = f"No {_NAMES[table]} has the ID or the engine '{excerpt(id_or_engine)}'."
+        raise ProtocolError("not_found", message)
+    return row
+
+
+def page[T: Trial](database: Database, table: type[T], after: str | None, limit: int) -> list[T]:
+    """Newest first."""
+    query = select(table).order_by(table.id.desc()).limit(limit)
+    with database() as db:
+        return list(db.scalars(query.where(table.id < after) if after else query))
+
+
+def read[S](row: Trial, kind: type[S]) -> S:
+    return msgspec.convert(row.state, kind, str_keys=True)
+
+
+def plain(state: msgspec.Struct) -> Any:
+    return msgspec.to_builtins(state, str_keys=True)

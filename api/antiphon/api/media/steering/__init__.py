@@ -1,0 +1,1 @@
+"""Media's side of kill switches, ramps and shadow runs."""
