@@ -1,4 +1,4 @@
-"""One media process's real calls, helm and relays, with workers' schedulers, on a supplied clock."""
+"""One media process's real calls, helm and relays, and workers, on a supplied clock."""
 
 import json
 
@@ -80,7 +80,7 @@ class Line:
 
 
 class Site:
-    """It plays api too: `orders` reach the helm every 0.4 s, and `evidence` has all that it told."""
+    """It plays api too: `orders` reach the helm every 0.4 s, and `evidence` has its findings."""
 
     def __init__(self, *workers, **orders):
         self.now_s, self.workers, self.calls, self.lines = 0.0, workers, {}, []

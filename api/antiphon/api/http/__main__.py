@@ -65,7 +65,8 @@ async def serve(
     gateway: Gateway, credentials: Credentials, routes: Routes, listener: socket.socket
 ) -> None:
     signalling = Signalling(gateway)
-    executor = Executor(Backends(routes), gateway.tools, gateway.billing.backends.route)
+    backends = Backends(routes, lambda host: ("backend", host) in gateway.steward.orders.off)
+    executor = Executor(backends, gateway.tools, gateway.billing.backends.route)
     config = uvicorn.Config(
         create_app(gateway, credentials, signalling),
         http="h11",
@@ -93,6 +94,7 @@ async def serve(
             gateway.tools.run(),
             gateway.courier.run(),
             gateway.warden.run(),
+            gateway.steward.run(),
             Resumes(gateway).run(),
             sweep(gateway.database, gateway.recordings),
             *map(gateway.recordings.follow, gateway.followers.values()),

@@ -17,6 +17,7 @@ from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.follower import Follower
 from antiphon.api.fleet.placement import has_room
+from antiphon.api.fleet.rollout.steward import Steward
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.outbox.courier import Courier
@@ -71,6 +72,7 @@ class Gateway:
         self.billing.deliver_by(self.courier)
         self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
         self.warden = Warden(database, roster.gateway_id, self.followers.values())
+        self.steward = Steward(database, self.followers.values())
         self.endpoints = Endpoints(database, vault := open_vault())
         self.poster = Poster(database, vault, self.tools.sender)
         self.courier.register(announce.KIND, self.poster.send, at_once=AT_ONCE)

@@ -23,6 +23,7 @@ from antiphon.api.http.gateway import Gateway
 from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.records import Records
 from antiphon.api.http.resumes import Resumes
+from antiphon.api.http.rollouts import rollout_routes
 from antiphon.api.http.sequels import Sequels
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
@@ -121,6 +122,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             for verb in ("accept", "reject", "refer")
         ),
         *organization_routes(gateway.database, credentials),
+        *rollout_routes(gateway.database, credentials),
         *billing_routes(gateway.billing, credentials),
         *event_routes(gateway, credentials),
         *tool_routes(gateway.tools, credentials),

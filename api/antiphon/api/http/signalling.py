@@ -106,6 +106,7 @@ class Signalling:
                 begun = found is not None and found.peer_id == ticket.id
             elif (
                 time.time() < ticket.expires_at
+                and self._gateway.steward.orders.allows("instant_connect")
                 and report.identity.fingerprint == ticket.fingerprint
             ):
                 peer = control.Invitation(ticket.id, report.identity, ticket.terms)
@@ -137,6 +138,9 @@ class Signalling:
         if (report := await follower.report()) is None:
             raise unavailable()
         addresses = self._gateway.roster.udp_addresses[follower.media_id]
+        # The answer keeps to what the first one settled.
+        sped = self._gateway.steward.orders.allows("sped")
+        offer.forgo(sped=not sped, snap=not found.terms.sctp_init)
         return offer.answer(report.identity, addresses, found.peer_id)
 
     async def watch_tickets(self, follower: Follower) -> None:
@@ -178,6 +182,8 @@ class Signalling:
     def _answer(
         self, follower: Follower, report: control.Report, offer: Offer, ticket_expires_at: int = 0
     ) -> tuple[control.Invitation, str]:
+        allows = self._gateway.steward.orders.allows
+        offer.forgo(sped=not allows("sped"), snap=not allows("snap"))
         peer = control.Invitation(new_peer_id(), report.identity, offer.terms)
         addresses = self._gateway.roster.udp_addresses[follower.media_id]
         return peer, offer.answer(peer.identity, addresses, peer.id, ticket_expires_at)

@@ -1,6 +1,6 @@
 """Whether a candidate is worse than its baseline. Each function gives the finding, or None.
 
-A candidate is held to the baseline and to no fixed figure, so trouble that hits both blames neither.
+It is held to the baseline and to no fixed figure, so trouble that hits both blames neither.
 """
 
 import math

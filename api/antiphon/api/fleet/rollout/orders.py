@@ -3,6 +3,8 @@
 import hashlib
 from typing import Literal
 
+from msgspec import field
+
 from antiphon.api.fleet.rollout.tally import Evidence
 from antiphon.inference.link.entries import Record
 
@@ -48,8 +50,8 @@ class Orders(Record, frozen=True):
     """
 
     off: frozenset[tuple[Kind, str]] = frozenset()
-    plans: dict[str, Plan] = {}
-    mirrors: dict[str, Mirror] = {}
+    plans: dict[str, Plan] = field(default_factory=dict)
+    mirrors: dict[str, Mirror] = field(default_factory=dict)
     consenting: frozenset[str] = frozenset()
 
     def allows(self, feature: Feature) -> bool:

@@ -83,7 +83,7 @@ class Margins(Strict):
 class StartRamp(Strict):
     engine: Label
     version: Label
-    stages: Stages = [1, 10, 50, 100]
+    stages: Stages = Field(default=[1, 10, 50, 100])
     hold_s: int = Field(default=600, ge=1, le=30 * 24 * 60 * 60)
     min_sessions: int = Field(default=20, ge=1, le=10**9)
     margins: Margins = Margins()

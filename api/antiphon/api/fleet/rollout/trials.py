@@ -17,7 +17,7 @@ _NAMES = {RolloutRow: "rollout", ShadowRow: "shadow run"}
 
 
 def lock(db: Session, *, wait: bool = True) -> bool:
-    """Call it first in a transaction. Without `wait` it is False if another gateway has the turn."""
+    """Call it first in a transaction. Without `wait` it is False if another has the lock."""
     if db.get_bind().dialect.name == "sqlite":
         db.execute(text("BEGIN IMMEDIATE"))
         return True

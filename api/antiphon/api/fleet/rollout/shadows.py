@@ -1,0 +1,86 @@
+"""Stored shadow runs. All that is kept of one is counts."""
+
+from typing import Any
+
+from sqlalchemy import select
+
+from antiphon.api.accounts import audit
+from antiphon.api.fleet.rollout import comparison, trials, versions
+from antiphon.api.fleet.rollout.requests import StartShadow, engine_named
+from antiphon.api.fleet.rollout.tally import Evidence
+from antiphon.api.store.database import Database
+from antiphon.api.store.rollout_tables import PinRow, RolloutRow, ShadowRow
+
+
+def start(database: Database, actor: str, asked: StartShadow) -> dict[str, Any]:
+    engine, version = engine_named(asked.engine, "engine"), asked.version
+    candidate = engine_named(asked.candidate_engine or engine, "candidate_engine")
+    with database.begin() as db:
+        trials.lock(db)
+        for run in trials.live(db, ShadowRow):
+            if run.engine == engine:
+                raise trials.conflict(f"'{engine}' is being shadowed by {run.id}. Stop that first.")
+        versions.need_healthy(db, candidate, version)
+        serving: list[PinRow | RolloutRow] = [*db.scalars(select(PinRow))]
+        for other in *serving, *trials.live(db, RolloutRow):
+            if other.version == version:
+                raise trials.conflict(
+                    f"Version '{version}' serves the callers of '{other.engine}', and a shadow "
+                    "shares no worker with a caller. Give its workers a version of their own."
+                )
+        # The pin keeps callers from the candidate once the run has stopped.
+        versions.baseline(db, actor, engine, version)
+        about = {"version": version, "candidate_engine": candidate, "percent": asked.percent}
+        state = trials.plain(Evidence())
+        row = trials.new_row(db, ShadowRow, "shadow", engine, state=state, **about)
+        audit.record(db, actor, "shadow_run.started", None, row.id, engine=engine, **about)
+        return _describe(row, row.created_at)
+
+
+def stop(database: Database, actor: str, which: str, reason: str | None) -> dict[str, Any]:
+    with database.begin() as db:
+        trials.lock(db)
+        if (row := trials.get(db, ShadowRow, which)).ended_at is None:
+            row.live_engine, row.ended_at = None, int(trials.now_s(db))
+            audit.record(db, actor, "shadow_run.stopped", None, row.id, reason=reason)
+        return _describe(row, trials.now_s(db))
+
+
+def add(row: ShadowRow, news: Evidence) -> None:
+    """The caller holds the lock."""
+    (evidence := trials.read(row, Evidence)).add(news)
+    row.state = trials.plain(evidence)
+
+
+def show(database: Database, which: str) -> dict[str, Any]:
+    with database() as db:
+        return _describe(trials.get(db, ShadowRow, which), trials.now_s(db))
+
+
+def page(database: Database, after: str | None, limit: int) -> list[dict[str, Any]]:
+    with database() as db:
+        now_s = trials.now_s(db)
+    return [_describe(row, now_s) for row in trials.page(database, ShadowRow, after, limit)]
+
+
+def _describe(row: ShadowRow, now_s: float) -> dict[str, Any]:
+    evidence = trials.read(row, Evidence)
+    both = evidence.baseline, evidence.candidate, comparison.Margins()
+    findings = (
+        comparison.late_frames(*both),
+        comparison.errors(*both, (row.ended_at or now_s) - row.created_at),
+        comparison.reply_time(*both),
+    )
+    return {
+        "id": row.id,
+        "object": "shadow_run",
+        "engine": row.engine,
+        "candidate_engine": row.candidate_engine,
+        "version": row.version,
+        "status": "running" if row.ended_at is None else "stopped",
+        "percent": row.percent,
+        "created_at": row.created_at,
+        "ended_at": row.ended_at,
+        "report": evidence.describe()
+        | {"shed": evidence.shed, "findings": list(filter(None, findings))},
+    }

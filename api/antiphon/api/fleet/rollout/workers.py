@@ -1,0 +1,5 @@
+from sqlalchemy.orm import Session
+
+
+def live(db: Session) -> list:
+    return []
