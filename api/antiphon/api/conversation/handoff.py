@@ -27,6 +27,7 @@ from antiphon.inference.link.entries import (
     Setup,
     StopSpeech,
     Task,
+    Typed,
     Unspoken,
     Word,
 )
@@ -204,7 +205,7 @@ class Crew:
                     break
                 case link.Append() if link.Applied(told.number) in frame.notes:
                     self._remember(told.context)
-                case link.Direct() if not isinstance(told.direction, Notice | StopSpeech):
+                case link.Direct() if not isinstance(told.direction, Notice | StopSpeech | Typed):
                     self._remember(told.direction)
                 case link.Hush():
                     self._hushed = told.on

@@ -12,6 +12,7 @@ from antiphon.inference.link.entries import (
     CallerTurn,
     Context,
     Entry,
+    Hold,
     Policy,
     Prefer,
     Replay,
@@ -22,6 +23,7 @@ from antiphon.inference.link.entries import (
     Task,
     TaskEnded,
     Unspoken,
+    Voiceprint,
     Word,
 )
 
@@ -29,7 +31,7 @@ from antiphon.inference.link.entries import (
 MOST_REPLAY_BYTES = 128 * 1024
 # What a chat format puts around a message, in characters of plain English.
 _MESSAGE_SIZE = 18
-_AT_REST = Bookmark(), CallerTurn(False), Unspoken()
+_AT_REST = Bookmark(), CallerTurn(False), Unspoken(), Hold(False)
 
 type Told = Word | Seed | Context
 
@@ -57,6 +59,8 @@ class Memory:
     def clear(self) -> None:
         self.bookmark, self.summary = Bookmark(), ""
         self._turn, self._unspoken = CallerTurn(False), Unspoken()
+        self._hold = Hold(False)
+        self.voiceprint: Voiceprint | None = None
         # Each entry has a size, which is 0 unless it is history.
         self._story: list[Entry] = []
         self._sizes: list[int] = []
@@ -78,6 +82,10 @@ class Memory:
                 self._turn = entry
             case Unspoken():
                 self._unspoken = entry
+            case Hold():
+                self._hold = entry
+            case Voiceprint():
+                self.voiceprint = entry
             case Replay():
                 self._replays.append(entry)
                 self._replay_bytes += len(entry.tokens)
@@ -106,7 +114,8 @@ class Memory:
     def entries(self) -> list[Entry]:
         first: list[Entry] = [self.bookmark] if self.bookmark not in _AT_REST else []
         first += [Summary(self.summary)] if self.summary else []
-        last = [one for one in (self._turn, self._unspoken) if one not in _AT_REST]
+        standings = self._turn, self._unspoken, self._hold, self.voiceprint
+        last = [one for one in standings if one and one not in _AT_REST]
         return [*first, *self._story, *self._replays, *last]
 
     def history(self) -> tuple[list[Told], list[int]]:

@@ -155,9 +155,6 @@ class Delegator:
 
     def obey(self, event: commands.DelegationCommand) -> None:
         desk = self.desk
-        if event.type.startswith("antiphon.") and not desk.own.events:
-            reason = f"'{event.type}' needs the session setting antiphon.events."
-            raise ProtocolError("event_not_allowed", reason, "type")
         match event:
             case commands.ResponseItemCreate() if self._responses:
                 self._responses.add_item(event.item)

@@ -53,6 +53,7 @@ class Speech:
     delegation: Delegation | None
     ended: events.SpeechEnded | None
     whole: bool = False
+    firm: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,8 @@ class Desk:
     now_ms: int = 0
     # The caller may yet correct themselves.
     turn_open: bool = False
+    # The caller holds the floor, or has asked for time.
+    floor_held: bool = False
     closing: bool = False
     thread: Thread = field(default_factory=Thread)
     rules: list[str] = field(default_factory=list)
@@ -110,6 +113,11 @@ class Desk:
         self.outlets.witness(event)
         if self.own.events or not event.type.startswith("antiphon."):
             self.outlets.tell(event)
+
+    def require_opt_in(self, kind: str) -> None:
+        if kind.startswith("antiphon.") and not self.own.events:
+            reason = f"'{kind}' needs the session setting antiphon.events."
+            raise ProtocolError("event_not_allowed", reason, "type")
 
     def report(self, error: ProtocolError) -> None:
         self.tell(events.ErrorEvent(error=error.body()))
@@ -254,9 +262,12 @@ class Desk:
     # The voice.
 
     def new_speech(
-        self, delegation: Delegation | None, ended: events.SpeechEnded | None = None
+        self,
+        delegation: Delegation | None,
+        ended: events.SpeechEnded | None = None,
+        firm: bool = False,
     ) -> int:
-        self.speeches[number := self._next()] = Speech(delegation, ended)
+        self.speeches[number := self._next()] = Speech(delegation, ended, firm=firm)
         return number
 
     def say(self, number: int, text: str, last: bool) -> None:
@@ -265,7 +276,7 @@ class Desk:
             if speech.delegation:
                 self.note_progress(speech.delegation)
                 task = speech.delegation.task
-            self.outlets.direct(Say(number, text, last, task))
+            self.outlets.direct(Say(number, text, last, task, speech.firm))
 
     def is_speaking_of(self, delegation: Delegation) -> bool:
         return any(speech.delegation is delegation for speech in self.speeches.values())

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from antiphon.api.media.appends import Appends
+from antiphon.api.media.holding import Holding
 from antiphon.api.media.preferences import change_preferences
 from antiphon.api.media.stream import Stream
 from antiphon.api.media.voice_change import VoiceChange
@@ -12,7 +13,7 @@ from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.api.protocol.parsing import Command, QuickAudio
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Prefer
+from antiphon.inference.link.entries import Prefer, Typed
 
 if TYPE_CHECKING:
     from antiphon.api.media.session import Session
@@ -27,9 +28,13 @@ class Commands:
         # While a running response is let finish: the deadline, and the `session.close`.
         self._closing: tuple[float, str | None] | None = None
         self._clip_event_id: str | None = None
+        self.holding = Holding()
+        # A second of the session, and the characters typed in it.
+        self._typed = 0, 0
 
     def obey(self, event: Command, stream: Stream, now_s: float) -> None:
         session, delegator = self._session, self._session.delegator
+        delegator.desk.require_opt_in(event.type)
         match event:
             case QuickAudio() | commands.AudioEvent() if event.type == "session.input_audio.append":
                 stream.hear(event.audio, now_s)
@@ -55,6 +60,11 @@ class Commands:
                 delegator.desk.config = self.voice_change.begin(event, session.config)
                 if not session.needs_worker:
                     session.to_client += self.voice_change.take_done()
+            case commands.HoldFloor():
+                self.holding.obey(event, stream)
+            case commands.CreateTurn():
+                stream.refuse_during_clip(event.type)
+                self._type(event)
             case commands.SessionUpdate():
                 self._update(event)
             case commands.SessionClose() if delegator.streaming:
@@ -78,6 +88,21 @@ class Commands:
     def clip_played(self) -> None:
         self._session.crew.hush(False)
         self._session.acknowledge("session.output_audio.fixture.played", self._clip_event_id)
+
+    def _type(self, event: commands.CreateTurn) -> None:
+        session, desk = self._session, self._session.delegator.desk
+        # Each word is an event and an entry, made on the thread that carries the audio.
+        second = desk.now_ms // 1000
+        chars = len(event.text) + (self._typed[1] if self._typed[0] == second else 0)
+        if chars > limits.MAX_TYPED_CHARS:
+            reason = f"A session takes {limits.MAX_TYPED_CHARS} typed characters in each second."
+            raise ProtocolError("context_limit_exceeded", reason, "text")
+        desk.charge(len(event.text))
+        self._typed = second, chars
+        session.direct(Typed(event.text))
+        if session.standby:
+            session.standby.expect_reply()
+        desk.tell(events.TurnCreated(client_event_id=event.event_id))
 
     def _update(self, event: commands.SessionUpdate) -> None:
         session = self._session

@@ -49,12 +49,14 @@ from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import (
     CallerTurn,
     Direction,
+    Hold,
     Notice,
     Said,
     Seed,
     Setup,
     StopSpeech,
     Task,
+    Typed,
     Unspoken,
 )
 
@@ -265,6 +267,7 @@ class Session:
         pcm = stream.tick(now_s, was_awake)
         desk = self.delegator.desk
         desk.now_s, desk.now_ms = now_s, stream.frames * FRAME_MS
+        self.commands.holding.tick(desk, was_awake)
         self.delegator.hear_audio(pcm)
         self._compactor.advance()
         self.advance()
@@ -292,6 +295,8 @@ class Session:
         if self.standby:
             self.standby.follow(frame)
         for note in frame.notes:
+            if isinstance(note, Unspoken):
+                self.commands.holding.follow(note, self.delegator.desk)
             if isinstance(note, link.Applied | link.Rejected):
                 outcome = self.commands.appends.settle(note, frame.index * FRAME_MS)
                 if isinstance(outcome, ProtocolError):
@@ -380,14 +385,14 @@ class Session:
         self.to_client += self.commands.voice_change.take_done()
 
     def direct(self, direction: Direction) -> None:
-        if not isinstance(direction, Notice | StopSpeech):
+        if not isinstance(direction, Notice | StopSpeech | Typed | Hold):
             self.journal.add(direction)
         self.crew.direct(direction)
 
     def advance(self) -> None:
         if self.state is State.RUNNING:
             self.delegator.advance()
-            if self.standby and self.delegator.busy:
+            if self.standby and (self.delegator.busy or self.delegator.desk.floor_held):
                 self.standby.stay_ready()
 
     def _obey(self, event: Command, now_s: float) -> None:

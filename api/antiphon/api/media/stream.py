@@ -80,6 +80,11 @@ class Stream:
     def playing_clip(self) -> bool:
         return bool(self._clip)
 
+    @property
+    def input_delay_s(self) -> float:
+        """Until the engine has heard all the audio that has come."""
+        return max(0.0, self.line.delay_s) if self.line else self._input.backlog_s
+
     def hear(self, encoded: str, now_s: float) -> None:
         """Takes the audio of a WebSocket's event."""
         audio = decode_audio(encoded, self._decoder.sample_bytes)

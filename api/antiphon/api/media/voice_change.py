@@ -15,9 +15,6 @@ class VoiceChange:
 
     def begin(self, event: ChangeVoice, config: SessionConfig) -> SessionConfig:
         """Returns the settings that every later instance is opened with."""
-        if not (config.antiphon and config.antiphon.events):
-            reason = f"'{event.type}' needs the session setting antiphon.events."
-            raise ProtocolError("event_not_allowed", reason, "type")
         if self._pending:
             reason = "A change of voice is under way. Wait for antiphon.voice.changed."
             raise ProtocolError("event_not_allowed", reason, "type")

@@ -9,7 +9,7 @@ from antiphon.api.protocol.config import SessionConfig, SessionUpdateConfig
 from antiphon.api.protocol.decisions import DecisionItem
 from antiphon.api.protocol.forks import ForkConfig
 from antiphon.api.protocol.items import ResponseItem
-from antiphon.api.protocol.limits import MAX_APPEND_CHARS
+from antiphon.api.protocol.limits import MAX_APPEND_CHARS, MAX_TYPED_CHARS
 
 type AudioEventType = Literal["session.input_audio.append", "session.output_audio.fixture.play"]
 type _Kind = Literal["instructions", "thinking", "commentary"]
@@ -69,6 +69,17 @@ class ChangeVoice(ClientEvent):
     voice: Name
 
 
+class HoldFloor(ClientEvent):
+    type: Literal["antiphon.floor.hold", "antiphon.floor.release"]
+
+
+class CreateTurn(ClientEvent):
+    """A turn of the caller's, typed."""
+
+    type: Literal["antiphon.turn.create"]
+    text: str = Field(max_length=MAX_TYPED_CHARS, pattern=r"\S")
+
+
 class DelegationCommand(ClientEvent):
     """What the session leaves to its `Delegator`."""
 
@@ -124,6 +135,8 @@ type AnyClientEvent = (
     | ContextAppend
     | AudioEvent
     | ChangeVoice
+    | HoldFloor
+    | CreateTurn
     | ResponseItemCreate
     | ResponseCreate
     | DecisionCreate

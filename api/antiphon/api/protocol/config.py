@@ -75,6 +75,8 @@ type _ToolNames = Annotated[list[Name], Field(max_length=limits.MAX_SESSION_TOOL
 class Adjustable(Strict):
     """Those of Antiphon's own settings that `session.update` may change."""
 
+    turn_taking: Literal["auto", "push_to_talk"] | None = None
+    max_hold_s: int | None = Field(default=None, ge=1, le=limits.MAX_HOLD_S)
     # Silence that is added to the wait at the end of every turn.
     patience_ms: int | None = Field(default=None, ge=0, le=limits.MAX_PATIENCE_MS)
     interruptibility: Literal["none", "low", "medium", "high"] | None = None

@@ -203,6 +203,26 @@ class LanguageChanged(ServerEvent):
     language: str
 
 
+class FloorHeld(ServerEvent):
+    type: Literal["antiphon.floor.held"] = "antiphon.floor.held"
+
+
+class FloorReleased(ServerEvent):
+    type: Literal["antiphon.floor.released"] = "antiphon.floor.released"
+    reason: Literal["released", "timeout"]
+
+
+class FloorWaiting(ServerEvent):
+    """The caller has asked for time, and has until `until_ms` unless they speak sooner."""
+
+    type: Literal["antiphon.floor.waiting"] = "antiphon.floor.waiting"
+    until_ms: int
+
+
+class TurnCreated(ServerEvent):
+    type: Literal["antiphon.turn.created"] = "antiphon.turn.created"
+
+
 class Resumable(ServerEvent):
     """It goes to the client alone, and is never stored."""
 

@@ -82,9 +82,13 @@ class Ending:
         return cls(_FINISHED if trusted else _UNFINISHED, 0, text)
 
 
+def is_halt(text: str) -> bool:
+    return len(words := plain_words(text)) <= 6 and bool(_HALT.fullmatch(" ".join(words)))
+
+
 def patience_ms(ending: Ending) -> int:
     """How long a silence must last to count as the end of this turn."""
-    if len(words := plain_words(ending.text)) <= 6 and _HALT.fullmatch(" ".join(words)):
+    if is_halt(ending.text):
         return 2500
     question = ending.text.endswith("?")
     trails_off = ending.text.endswith(("..", "-", ","))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from antiphon.inference.composed.cues import Verdict
-from antiphon.inference.link.entries import Eagerness
+from antiphon.inference.link.entries import Eagerness, Interruptibility, Preferences
 
 # A caller who speaks this soon into a reply had not finished their turn.
 FALSE_START_MS = 800
@@ -15,6 +15,8 @@ _NOISE_OVER_MS = 300
 LONGEST_MURMUR_MS = 1600
 _UNCLEAR_FOR_MS = 800
 _CONFIRMED_MS = 1000
+# At a high interruptibility, this much of any voice silences the reply.
+_HINT_OF_SPEECH_MS = 100
 _PATIENCE_SCALE: dict[Eagerness, tuple[float, int]] = {
     "high": (0.6, 0),
     "medium": (1.0, 0),
@@ -35,13 +37,18 @@ class Move(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    """The utterance in progress. It is `settled` when it has paused and all of it has been read."""
+    """The utterance in progress. It is `settled` when it has paused and all of it has been read.
+
+    It `halts` if it is only a word such as "stop", and is `released` if a hold has ended it.
+    """
 
     started_ms: int
     voiced_ms: int
     quiet_ms: int
     verdict: Verdict
     settled: bool
+    halts: bool = False
+    released: bool = False
 
 
 class Floor:
@@ -49,15 +56,35 @@ class Floor:
         self._scale, self._extra_ms = _PATIENCE_SCALE[eagerness]
         self._spoke_from_ms: int | None = None
         self._murmurs_until_ms = 0
-        self._holding = False
+        self._holding = self._firm = False
+        self._added_ms = 0
+        self._interruptibility: Interruptibility = "medium"
+
+    def prefer(self, preferences: Preferences) -> None:
+        self._added_ms = preferences.patience_ms
+        self._interruptibility = preferences.interruptibility
 
     @property
     def speaking(self) -> bool:
         return self._spoke_from_ms is not None
 
-    def resume(self) -> None:
+    @property
+    def firm(self) -> bool:
+        """Whether it is saying what nothing may interrupt."""
+        return self.speaking and self._firm
+
+    def resume(self, firm: bool = False) -> None:
         """Takes up a reply that another instance began, too long ago to be a false start."""
-        self._spoke_from_ms = -FALSE_START_MS
+        self._spoke_from_ms, self._firm = -FALSE_START_MS, firm
+
+    def insist(self, now_ms: int) -> Move:
+        """Takes the floor for a firm text, whatever the caller is doing."""
+        self._spoke_from_ms, self._firm = now_ms, True
+        return Move.START
+
+    def give_way(self) -> None:
+        """The caller has taken the floor by hand, so even a murmur of theirs is a turn."""
+        self._murmurs_until_ms = 0
 
     def finished(self, now_ms: int, asked: bool) -> None:
         """The reply is over. If it `asked` something, even an early "yes" is the answer."""
@@ -72,7 +99,7 @@ class Floor:
             move = self._speak(caller, self._spoke_from_ms)
         self._holding = move is Move.HOLD
         if move is Move.START:
-            self._spoke_from_ms = now_ms
+            self._spoke_from_ms, self._firm = now_ms, False
         elif move in (Move.YIELD, Move.RETRACT):
             self._spoke_from_ms, self._murmurs_until_ms = None, 0
         return move
@@ -85,15 +112,21 @@ class Floor:
         late_murmur = caller.verdict != "words" and caller.started_ms < self._murmurs_until_ms
         if caller.verdict == "nothing" or late_murmur:
             return Move.DISMISS if caller.quiet_ms >= _NOISE_OVER_MS else Move.LISTEN
-        if patience_ms is None or caller.quiet_ms < patience_ms * self._scale + self._extra_ms:
+        if patience_ms is None:
             return Move.LISTEN
-        return Move.START
+        wait_ms = patience_ms * self._scale + self._extra_ms + self._added_ms
+        return Move.START if caller.released or caller.quiet_ms >= wait_ms else Move.LISTEN
 
     def _speak(self, caller: Caller | None, spoke_from_ms: int) -> Move:
         if caller is None:
             return Move.SPEAK
         too_soon = caller.started_ms - spoke_from_ms < FALSE_START_MS
-        if caller.verdict == "words" or (too_soon and caller.verdict == "mumble"):
+        if self._talks_on(caller, too_soon):
+            # Words stay in the open utterance, and are answered afterwards.
+            is_over = caller.settled and caller.quiet_ms >= _MURMUR_OVER_MS
+            return Move.DISMISS if is_over and caller.verdict != "words" else Move.SPEAK
+        ready = too_soon or self._interruptibility == "high"
+        if caller.verdict == "words" or (ready and caller.verdict == "mumble"):
             if caller.settled or caller.voiced_ms >= _CONFIRMED_MS:
                 return Move.RETRACT if too_soon else Move.YIELD
             return Move.HOLD
@@ -102,5 +135,13 @@ class Floor:
         if caller.voiced_ms < _NOTICED_MS:
             return Move.SPEAK
         limit_ms = _UNCLEAR_FOR_MS if caller.verdict == "unclear" else LONGEST_MURMUR_MS
+        if self._interruptibility == "high":
+            limit_ms = _HINT_OF_SPEECH_MS
         still_doubtful = self._holding and caller.verdict == "unclear"
         return Move.HOLD if too_soon or still_doubtful or caller.voiced_ms > limit_ms else Move.DUCK
+
+    def _talks_on(self, caller: Caller, too_soon: bool) -> bool:
+        if self._firm or self._interruptibility == "none":
+            return True
+        insists = too_soon or caller.halts or caller.voiced_ms >= _CONFIRMED_MS
+        return self._interruptibility == "low" and not insists

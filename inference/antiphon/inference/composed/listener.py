@@ -4,10 +4,12 @@ from collections import deque
 from collections.abc import Sequence
 
 from antiphon.inference.composed.compute import Compute, Job
+from antiphon.inference.composed.foreground import Foreground
 from antiphon.inference.composed.hearing import Hearing, Sound
 from antiphon.inference.composed.languages.tracker import Tracker
 from antiphon.inference.composed.models.whisper import Heard, Whisper
 from antiphon.inference.composed.utterance import PAUSE_MS, Utterance, Window
+from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Word
 
 # Soft first sounds come before the detector is sure of a voice.
@@ -23,6 +25,7 @@ _URGENT_SLACK_MS, _CAPTION_SLACK_MS = -20, 60
 class Listener:
     def __init__(self, whisper: Whisper, compute: Compute) -> None:
         self.hearing = Hearing()
+        self.foreground = Foreground()
         self.languages = Tracker()
         self.utterance: Utterance | None = None
         self._whisper, self._compute = whisper, compute
@@ -32,7 +35,7 @@ class Listener:
 
     def hear(self, pcm: bytes, now_ms: int, overlapping: bool, said: Sequence[str]) -> list[Word]:
         """`said` holds our own words that could be coming back in the open utterance."""
-        if (utterance := self._take(self.hearing.hear(pcm), now_ms, may_open=True)) is None:
+        if (utterance := self._sift(pcm, now_ms, overlapping, may_open=True)) is None:
             return []
         words = []
         if self._reading and (heard := self._reading[1].poll()):
@@ -49,8 +52,17 @@ class Listener:
 
     def overhear(self, pcm: bytes, now_ms: int, from_ms: float) -> None:
         """Keeps the sound that another instance is reading, from `from_ms` on, but reads none."""
-        if utterance := self._take(self.hearing.hear(pcm), now_ms, may_open=now_ms >= from_ms):
+        if utterance := self._sift(pcm, now_ms, False, may_open=now_ms >= from_ms):
             utterance.forget_before(int(min(from_ms, now_ms)))
+
+    def _sift(self, pcm: bytes, now_ms: int, overlapping: bool, may_open: bool) -> Utterance | None:
+        """Faint speech that proves to be the caller's comes again, from its start."""
+        sounds = self.foreground.sift(self.hearing.hear(pcm), bool(self.utterance), overlapping)
+        if len(sounds) > 1:
+            self._lead_in.clear()
+        for offset, sound in enumerate(sounds, 1 - len(sounds)):
+            self._take(sound, now_ms + offset * FRAME_MS, may_open)
+        return self.utterance
 
     def _take(self, sound: Sound, now_ms: int, may_open: bool) -> Utterance | None:
         if sound.new_echo:
@@ -77,6 +89,8 @@ class Listener:
     def close_utterance(self) -> list[Word]:
         utterance, self.utterance = self.utterance, None
         self.languages.forget()
+        if utterance:
+            self.foreground.close(had_words=utterance.caller.verdict == "words")
         self._stop_reading()
         return utterance.flush(closing=True) if utterance else []
 

@@ -2,14 +2,17 @@
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 
 from antiphon.inference.composed.compute import Job
+from antiphon.inference.composed.cues import is_halt
 from antiphon.inference.composed.dialogue import Dialogue, TooLong
 from antiphon.inference.composed.floor import Floor, Move
 from antiphon.inference.composed.languages.voicing import Voicing
 from antiphon.inference.composed.listener import Listener
 from antiphon.inference.composed.parts import Parts
 from antiphon.inference.composed.recital import Recital, Recitals
+from antiphon.inference.composed.reins import Order, Reins
 from antiphon.inference.composed.reply import Reply
 from antiphon.inference.composed.understudy import Understudy, write_on
 from antiphon.inference.composed.utterance import PAUSE_MS
@@ -22,11 +25,15 @@ from antiphon.inference.link.entries import (
     Context,
     Direction,
     Entry,
+    Hold,
+    Notice,
     Prefer,
     Preferences,
     Setup,
     StopSpeech,
+    Typed,
     Unspoken,
+    Voiceprint,
     Word,
 )
 from antiphon.inference.link.messages import Applied, Note, Played, Rejected, ReplyTiming
@@ -56,7 +63,10 @@ class ComposedSession:
         self._listener = Listener(parts.whisper, parts.recognition)
         self._listener.languages = voicing.tracker
         self._dialogue.is_unreadable = self._desk.is_unreadable = voicing.is_unreadable
-        self._floor = Floor(setup.eagerness)
+        self._floor, self._reins = Floor(setup.eagerness), Reins()
+        self._typed: list[Typed] = []
+        # In this frame no answer may be prepared.
+        self._keeps_quiet = False
         self._hushed = False
         self._notes: list[Note] = []
         self._said = deque[Word](maxlen=_REMEMBERED_WORDS)
@@ -77,6 +87,7 @@ class ComposedSession:
         )
         self._warm_tokens = self._warming_tokens = 0
         self._prefer(setup.preferences)
+        self._recall_standings(entries)
         try:
             self._understudy.recall(entries)
         except TooLong as error:
@@ -84,9 +95,7 @@ class ComposedSession:
 
     def follow(self, entries: Sequence[Entry], frames: Sequence[Played]) -> bool:
         assert self._understudy
-        for entry in entries:
-            if isinstance(entry, Prefer):
-                self._prefer(entry.preferences)
+        self._recall_standings(entries)
         self._understudy.recall(entries)
         self._said += [e for e in entries if isinstance(e, Word) and e.role == "assistant"]
         at_seam = self._understudy.follow(frames)
@@ -105,19 +114,28 @@ class ComposedSession:
 
     def direct(self, direction: Direction) -> None:
         self._lead()
+        match direction:
+            case Notice(kind="holding" | "waiting") if self._reins.silent_until_ms:
+                return
+            case Prefer():
+                self._prefer(direction.preferences)
+            case StopSpeech():
+                self._dialogue.drop_cues()
+            case Hold():
+                self._reins.hold(direction.on)
+            case Typed():
+                self._typed.append(direction)
         self._desk.direct(direction)
-        if isinstance(direction, Prefer):
-            self._prefer(direction.preferences)
-        if isinstance(direction, StopSpeech):
-            self._dialogue.drop_cues()
-            self._stopped = self._floor.speaking
+        if isinstance(direction, StopSpeech | Typed) or direction == Hold(True):
+            self._stopped = self._floor.speaking and not self._floor.firm
 
     def hush(self, on: bool) -> None:
         self._lead()
         self._hushed = on
         if on:
+            move = Move.RETRACT if self._floor.firm else Move.YIELD
             self._floor.finished(0, asked=False)
-            self._leave_floor(Move.YIELD)
+            self._leave_floor(move)
 
     def close(self) -> None:
         if self._understudy:
@@ -132,17 +150,21 @@ class ComposedSession:
     def step(self, index: int, pcm: bytes) -> Spoken:
         now_ms = index * FRAME_MS
         self._lead()
-        self._notes += self._listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
+        self._listen(pcm, now_ms)
         utterance, desk = self._listener.utterance, self._desk
         desk.idiom = self._voicing.idiom
-        desk.step(now_ms, hearing=bool(utterance) or self._dialogue.turn_waits)
-        if not self._floor.speaking:
+        claimed = self._reins.held or self._reins.silent_until_ms
+        desk.step(now_ms, hearing=bool(utterance or claimed) or self._dialogue.turn_waits)
+        if self._keeps_quiet:
+            self._decision = None
+            self._drop_reply()
+        elif not self._floor.speaking:
             self._think()
         if self._reply:
             self._reply.raise_fault()
         if self._prefill:
             self._prefill.poll()
-        busy = self._sounding or utterance or self._dialogue.turn_waits
+        busy = self._sounding or ((utterance or self._dialogue.turn_waits) and not self._insists)
         self._recitals.follow(desk.agenda.lines, isinstance(self._sounding, Recital) or not busy)
         sound = self._make(self._choose(now_ms), now_ms)
         self._listener.hearing.played(sound)
@@ -153,7 +175,63 @@ class ComposedSession:
     def _prefer(self, preferences: Preferences) -> None:
         """Runs at the start, before any history is recalled, and at each change."""
         self._preferences = preferences
+        self._floor.prefer(preferences)
+        self._reins.push_to_talk = preferences.turn_taking == "push_to_talk"
         self._voicing.prefer(preferences)
+
+    def _recall_standings(self, entries: Sequence[Entry]) -> None:
+        for entry in entries:
+            match entry:
+                case Prefer():
+                    self._prefer(entry.preferences)
+                case Hold():
+                    self._reins.hold(entry.on)
+                case Unspoken():
+                    self._reins.silent_until_ms = entry.silent_until_ms
+                case Voiceprint():
+                    self._listener.foreground.caller = entry
+
+    @property
+    def _insists(self) -> bool:
+        """Whether a firm text is next, or is being said."""
+        return any(line.firm for line in self._desk.agenda.lines[:1])
+
+    def _listen(self, pcm: bytes, now_ms: int) -> None:
+        listener, reins = self._listener, self._reins
+        reins.advance(now_ms)
+        if reins.held:
+            self._floor.give_way()
+        hears_all = reins.held or self._preferences.background_speech == "hear"
+        listener.foreground.admits = (
+            "none" if not reins.listening else "all" if hears_all else "near"
+        )
+        self._notes += listener.hear(pcm, now_ms, self._floor.speaking, self._echoable())
+        while self._typed:
+            self._take_typed(self._typed.pop(0), now_ms)
+        utterance, order = listener.utterance, Order.GO_ON
+        if not self._floor.speaking:
+            text = utterance.text if utterance and utterance.may_be_over else ""
+            caller = utterance.caller if utterance else None
+            order = reins.order(caller, text, self._dialogue.turn_waits)
+        if order in (Order.SET_ASIDE, Order.LET_PASS):
+            self._close_utterance(in_turn=order is Order.SET_ASIDE)
+        self._keeps_quiet = not self._floor.speaking and (order is not Order.GO_ON or self._insists)
+
+    def _take_typed(self, turn: Typed, now_ms: int) -> None:
+        utterance = self._listener.utterance
+        self._close_utterance(in_turn=bool(utterance and utterance.caller.verdict == "words"))
+        self._voicing.hear_typed(turn.text)
+        self._notes += turn.words("user", now_ms)
+        self._dialogue.heard(turn.text)
+        self._turn_end_ms, self._reins.silent_until_ms = now_ms, 0
+        if not self._sounding:
+            self._drop_reply()
+
+    def _close_utterance(self, in_turn: bool) -> None:
+        if in_turn and (utterance := self._listener.utterance):
+            self._voicing.tracker.settle()
+            self._dialogue.heard(utterance.text)
+        self._notes += self._listener.close_utterance()
 
     def _warm_up(self) -> bool:
         """Reads the history while another instance leads. Returns whether little is left."""
@@ -174,7 +252,7 @@ class ComposedSession:
         if recital := understudy.hand_over():
             self._sounding = recital
             self._recitals.adopt(recital)
-            self._floor.resume()
+            self._floor.resume(recital.line.firm)
             if recital.line.complete or recital.line.speech is not None:
                 self._read_ahead("")
             else:
@@ -193,9 +271,10 @@ class ComposedSession:
             tuple(dialogue.cues),
             dialogue.turn_waits or bool(utterance and utterance.outgrew_window),
             self._voicing.tracker.detected,
+            self._reins.silent_until_ms,
         )
         told = self._told
-        self._told = [bookmark, unspoken]
+        self._told = [bookmark, unspoken, *filter(None, [self._listener.foreground.caller])]
         return [note for note in self._told if note not in told]
 
     def _think(self) -> None:
@@ -246,9 +325,15 @@ class ComposedSession:
         ):
             self._floor.finished(now_ms, asked=False)
             return Move.YIELD
-        return self._floor.step(
-            now_ms, utterance.caller if utterance else None, self._patience_ms()
-        )
+        if self._keeps_quiet:
+            first = self._recitals.first
+            due = first and first.line.firm and first.playout.ready and not self._hushed
+            return self._floor.insist(now_ms) if due else Move.LISTEN
+        caller = None
+        if utterance:
+            released = self._reins.has_released(utterance.caller)
+            caller = replace(utterance.caller, halts=is_halt(utterance.text), released=released)
+        return self._floor.step(now_ms, caller, None if self._reins.held else self._patience_ms())
 
     def _patience_ms(self) -> int | None:
         """The silence after which we would act, once we are ready to."""
@@ -286,7 +371,8 @@ class ComposedSession:
     @staticmethod
     def _is_remembered(sounding: Reply | Recital) -> bool:
         # A model that had seen itself say "one moment" would say it again, with nothing to follow.
-        return isinstance(sounding, Reply) or not sounding.line.filler
+        # A firm text may come in the middle of a turn, which it must not cut in two.
+        return isinstance(sounding, Reply) or not (sounding.line.filler or sounding.line.firm)
 
     def _take_floor(self, now_ms: int) -> None:
         if not (self._reply and self._decision):
@@ -299,6 +385,7 @@ class ComposedSession:
         turn, utterance = self._turn, self._listener.utterance
         if turn:
             self._voicing.tracker.settle()
+            self._reins.silent_until_ms = 0
         self._notes += self._listener.close_utterance()
         if turn:
             self._desk.end_turn(turn, self._turn_end_ms, self._decision)

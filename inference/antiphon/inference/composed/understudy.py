@@ -73,7 +73,8 @@ class Understudy:
         # In a pause the lead is drafting its reply, and we would have to start that again.
         if hearing:
             return bool(listener.utterance and not listener.utterance.caller.quiet_ms)
-        return not (unspoken.owes_answer or unspoken.cues or unspoken.waiting)
+        owes_answer = unspoken.owes_answer and not unspoken.silent_until_ms
+        return not (owes_answer or unspoken.cues or unspoken.waiting)
 
     def hand_over(self) -> Recital | None:
         """Takes on all that the lead had yet to do, and returns what it was saying."""
@@ -124,6 +125,8 @@ class Understudy:
                     if entry.sounding != self.unspoken.sounding:
                         self.close()
                     self.unspoken = entry
+                    # A typed turn has no bookmark to say that its words count.
+                    self._murmured &= not entry.owes_answer
                     if entry.language:
                         self._voicing.tracker.settle(entry.language)
                 case CallerTurn():

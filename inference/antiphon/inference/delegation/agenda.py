@@ -32,6 +32,7 @@ class Line:
     cut_short: bool = False
     retried: bool = False
     grown_ms: int = 0
+    firm: bool = False
 
     @property
     def passage(self) -> Passage:
@@ -62,7 +63,7 @@ class Agenda:
             return
         line = next((line for line in self.lines if line.speech == piece.speech), None)
         if line is None:
-            line = Line("", piece.task, piece.speech, complete=False)
+            line = Line("", piece.task, piece.speech, complete=False, firm=piece.firm)
             if not self.add(line):
                 self._report(line, "dropped")
                 return
@@ -76,6 +77,9 @@ class Agenda:
     def add(self, line: Line) -> bool:
         """False if there is no room, or its task is no longer wanted."""
         self.drop_fillers(line.task)
+        if line.firm:
+            self.lines.insert(sum(one.started or one.firm for one in self.lines), line)
+            return True
         if len(self.lines) >= MOST_LINES or self.is_dropped(line.task):
             return False
         self.lines.append(line)
@@ -92,7 +96,7 @@ class Agenda:
             if not filler and line.task == notice.task and not line.complete:
                 self._cut(line)
         line = Line(self.phrases.next(notice.kind, notice.task or 0), notice.task, filler=filler)
-        if self.add(line) and filler and not self.lines[0].started:
+        if self.add(line) and filler and not (self.lines[0].started or self.lines[0].firm):
             self.lines.insert(0, self.lines.pop())
 
     def is_dropped(self, task: int | None) -> bool:
@@ -107,7 +111,7 @@ class Agenda:
         self._drop(lambda line: line.task == task and not (line.filler and line.started))
 
     def drop_all(self) -> None:
-        self._drop(lambda _: True)
+        self._drop(lambda line: not line.firm)
 
     def forget(self, speech: int) -> None:
         """It was dealt with before this session was built."""
@@ -121,7 +125,7 @@ class Agenda:
 
     def retract(self, line: Line) -> None:
         """The caller spoke over its first words. It gets one more try, once they have finished."""
-        if line.filler or line.retried:
+        if (line.filler or line.retried) and not line.firm:
             self.finish(line, "interrupted")
         line.started, line.retried = False, True
 

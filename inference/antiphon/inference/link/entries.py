@@ -147,6 +147,29 @@ class StopSpeech(Record, frozen=True):
     """Drops what is being said, and every text that waits to be. Open tasks stay open."""
 
 
+class Hold(Record, frozen=True):
+    """While `on`, the floor is the caller's and the engine is silent. Its end ends their turn."""
+
+    on: bool
+
+
+class Typed(Record, frozen=True):
+    """A turn of the caller's, in writing. The engine reports its `Word`s, which a rebuild gets."""
+
+    text: str
+
+    def words(self, role: Role, at_ms: int) -> list[Word]:
+        return [Word(role, text, at_ms, at_ms) for text in self.text.split()]
+
+
+class Voiceprint(Record, frozen=True):
+    """How the caller sounds: just enough to tell them from a voice in the background."""
+
+    level_db: float
+    pitch_semitones: float | None
+    timbre_db: tuple[float, ...]
+
+
 class CallerTurn(Record, frozen=True):
     """While it is `open`, the caller may yet correct a task, so tools that change things must wait.
 
@@ -186,6 +209,8 @@ class Unspoken(Record, frozen=True):
     cues: tuple[str, ...] = ()
     owes_answer: bool = False
     language: str = ""
+    # The end of the time that the caller has asked for, or 0.
+    silent_until_ms: int = 0
 
 
 class Summary(Record, frozen=True):
@@ -201,6 +226,7 @@ class Preferences(Struct, frozen=True, omit_defaults=True):
     goes by name, so fields may be added anywhere. An engine lists those it has in its offer.
     """
 
+    turn_taking: Literal["auto", "push_to_talk"] = "auto"
     patience_ms: int = 0
     interruptibility: Interruptibility = "medium"
     background_speech: Literal["ignore", "hear"] = "ignore"
@@ -220,14 +246,14 @@ class Prefer(Record, frozen=True):
 
 # What media tells a running session, apart from context. A `Seed` is a typed message: the engine
 # remembers it, and leaves the answer to the backend.
-type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed | Prefer
+type Direction = Policy | Say | Notice | TaskEnded | StopSpeech | Seed | Prefer | Hold | Typed
 # An engine notes each when it changes, and only the latest holds. The `Bookmark`, and then
 # `Unspoken`, come before the words of their frame.
-type Standing = Bookmark | CallerTurn | Unspoken
+type Standing = Bookmark | CallerTurn | Unspoken | Voiceprint
 # To rebuild a session, give in their order the latest `Policy`, each open `Task`, and the pieces of
 # each `Say` that has no `Said`. Closed ones may be given too, with what closed them.
 type _Work = Policy | Task | TaskEnded | Say | Said
-type Entry = Word | Seed | Context | Summary | _Work | Replay | Standing | Prefer
+type Entry = Word | Seed | Context | Summary | _Work | Replay | Standing | Prefer | Hold
 
 
 class Setup(Record, frozen=True):

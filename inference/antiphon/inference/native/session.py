@@ -29,6 +29,7 @@ from antiphon.inference.link.entries import (
     Seed,
     Setup,
     StopSpeech,
+    Typed,
     Word,
 )
 from antiphon.inference.link.messages import Applied, Played, Rejected
@@ -135,6 +136,8 @@ class NativeSession(ComposedSession):
         super().direct(direction)
         if isinstance(direction, Seed):
             self._tell(direction)
+        elif isinstance(direction, Typed):
+            self._tell(Seed("user", direction.text))
         self._told_to_stop |= isinstance(direction, StopSpeech)
 
     @override
@@ -189,6 +192,7 @@ class NativeSession(ComposedSession):
     def _take_floor(self, now_ms: int) -> None:
         if not (self._listener.utterance and self._decision):
             self._own_turn = False
+            self._held |= bool(self._decision and self._decision.move == "delegate")
             super()._take_floor(now_ms)
             return
         turn = self._turn
@@ -196,6 +200,7 @@ class NativeSession(ComposedSession):
         self._desk.end_turn(turn, self._turn_end_ms, self._decision)
         # Its start may have been heard by another instance, and must not be answered again.
         self._dialogue.drop_turn()
+        self._reins.silent_until_ms = 0
         if self._decision.move == "answer":
             self._dialogue.overhear("user", turn)
             self._held = self._told_to_stop = False
@@ -211,7 +216,10 @@ class NativeSession(ComposedSession):
         self._held &= bool(tasks.open or self._desk.agenda.lines)
         self._handing_over &= bool(self._listener.utterance)
         silenced = bool(dictated or self._sounding) or self._held or self._told_to_stop
-        silenced |= self._hushed or self._handing_over
+        silenced |= self._hushed or self._handing_over or self._keeps_quiet or self._reins.held
+        # The model has not heard a typed turn, and must not fill time that the caller asked for.
+        waits = self._dialogue.turn_waits or bool(self._reins.silent_until_ms)
+        silenced |= waits and not self._listener.utterance
         text = self._served.tokenizer.encode(" ".join(words)) if words else ()
         index = now_ms // FRAME_MS
         spare = not (dictated or self._listener.utterance)

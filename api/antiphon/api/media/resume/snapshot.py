@@ -24,7 +24,7 @@ from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.server_events import VoiceChanged
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS
-from antiphon.inference.link.entries import Context, Entry, Role, Summary
+from antiphon.inference.link.entries import Context, Entry, Hold, Role, Summary
 
 _ENTRIES_PER_PART, _EXCHANGES_PER_PART = 128, 8
 # After a crash the timeline goes on from beyond what the client can have seen of it.
@@ -55,6 +55,7 @@ class _Moment(Struct):
     # The numbers of the last event, and of the last that is no longer kept.
     events: tuple[int, int]
     version: str | None = None
+    floor_held: bool = False
 
 
 class _Pendings(Struct):
@@ -134,12 +135,13 @@ class Writer:
             rules=(session.commands.appends._rules, session.commands.appends._rule_chars),
             events=(self._backlog.last, self._backlog.dropped),
             version=session.crew.version,
+            floor_held=session.commands.holding.held,
         )
 
     def _pendings(self) -> _Pendings:
         session, memory = self._session, self._session.memory
         return _Pendings(
-            [memory.bookmark, memory._turn, memory._unspoken],
+            [memory.bookmark, memory._turn, memory._unspoken, *filter(None, [memory.voiceprint])],
             [one for one in session.crew._unanswered if isinstance(one, link.Append | link.Direct)],
             {
                 number: (one.event.model_dump(), one.context, one.start_ms)
@@ -165,6 +167,8 @@ def restore(
     scribes.restore(session.scribe, parts[scribes.PART])
     _restore_memory(session, parts)
     session.crew.version = moment.version
+    if moment.floor_held:
+        session.commands.holding.restore(session.delegator.desk)
     last, dropped = moment.events
     delegation.restore(
         session.delegator,
@@ -202,7 +206,7 @@ def _restore_memory(session: Session, parts: Mapping[str, bytes]) -> None:
     for message in pending.unanswered:
         if isinstance(message, link.Append):
             crew.append(message.number, message.context)
-        else:
+        elif not isinstance(message.direction, Hold):
             crew.direct(message.direction)
     if pending.voice_change:
         session.commands.voice_change._pending = VoiceChanged.model_validate(pending.voice_change)

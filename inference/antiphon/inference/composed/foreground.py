@@ -1,0 +1,166 @@
+"""Tells the caller from speech in the background. It is a state machine on the frame clock.
+
+A voice that comes near the level of the caller's own turns is the caller's. A fainter one is held
+back until it pauses, and is then given to the recogniser after all if it sounds like them. Levels
+are only ever compared with the caller's, so one who is quiet from the start is never doubted.
+"""
+
+import heapq
+import math
+from collections import deque
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from antiphon.inference.composed import voiceprints
+from antiphon.inference.composed.hearing import Sound
+from antiphon.inference.composed.models.runtime import Floats
+from antiphon.inference.link.audio import FRAME_MS
+from antiphon.inference.link.entries import Voiceprint
+from antiphon.inference.link.pcm import level_db
+
+NEAR_DB = 10
+# The detector is sure of a voice a little after its loudest frame.
+_ONSET_FRAMES = 100 // FRAME_MS
+# The soft end of a phrase is the caller's for this long, while someone else is talking.
+_TAIL_FRAMES = 300 // FRAME_MS
+_SOFT_START_FRAMES, _LEAD_IN_FRAMES = 160 // FRAME_MS, 400 // FRAME_MS
+# Faint speech is judged at a pause, or once there is this much of it. Less than a word never is.
+_PAUSE_FRAMES, _ENOUGH_FRAMES, _WORD_FRAMES = 240 // FRAME_MS, 1000 // FRAME_MS, 160 // FRAME_MS
+_PHRASE_FRAMES, _MEASURED_FRAMES = 400 // FRAME_MS, 4000 // FRAME_MS
+# How long after their last words someone else counts as talking, and as being there.
+_TALKING_FRAMES, _PRESENT_FRAMES = 5_000 // FRAME_MS, 60_000 // FRAME_MS
+# About 19 in 20 of a speaker's phrases are within the first distance, and half within the second.
+_MAY_BE_SAME, _SAME = 2.0, 1.0
+_LEARNING_SHARE = 0.3
+
+
+class Foreground:
+    def __init__(self) -> None:
+        self.caller: Voiceprint | None = None
+        self.admits: Literal["all", "near", "none"] = "near"
+        self._other: Voiceprint | None = None
+        self._since_other = self._since_near = math.inf
+        # The open utterance: its voiced frames, a heap of its highest levels, and how it began.
+        self._frames = deque[Floats](maxlen=_MEASURED_FRAMES)
+        self._highest_db: list[float] = []
+        self._faint_level_db: float | None = None
+        self._was_faint = False
+        # What has come since the last near frame or verdict.
+        self._run = deque[Sound](maxlen=_MEASURED_FRAMES)
+        self._run_voiced = self._run_quiet = 0
+        self._run_is_tail = self._run_overlaps = False
+        # The latest frames that were silenced, each with its sound.
+        self._silenced = deque[tuple[Floats, Floats]](maxlen=_SOFT_START_FRAMES)
+
+    def sift(self, sound: Sound, in_utterance: bool, overlapping: bool) -> list[Sound]:
+        """The frame as the recogniser is to have it, after any earlier ones that it must rehear."""
+        self._since_other += 1
+        self._since_near += 1
+        if self.admits == "none":
+            self._end_run()
+            # Its audio may yet be the lead-in of a hold.
+            return [Sound(np.zeros_like(sound.audio) if in_utterance else sound.audio)]
+        heard_db = level_db(sound.audio)
+        if is_near := self.admits == "all" or heard_db >= self._level_db - NEAR_DB:
+            self._since_near = 0
+        crowded = self._since_other < _TALKING_FRAMES
+        if sound.voiced and (is_near or self._since_near <= _ONSET_FRAMES):
+            # In a quiet room, what led up to it was the caller's soft start.
+            soft_start = not (crowded or in_utterance) and self._run_voiced >= _WORD_FRAMES
+            sounds = [*self._run, sound] if soft_start else [sound]
+            self._end_run()
+            self._run_is_tail = True
+            while self._silenced:
+                np.copyto(*self._silenced.pop())
+            self._note(sound, heard_db)
+            return sounds
+        if claimed := self._follow_run(sound, overlapping):
+            return [sound] if in_utterance else claimed
+        if in_utterance and (not crowded or self._since_near <= _TAIL_FRAMES):
+            return [sound]
+        if not crowded:
+            return [replace(sound, voiced=False, strong=False)]
+        self._silenced.append((silence := np.zeros_like(sound.audio), sound.audio))
+        return [Sound(silence, new_echo=sound.new_echo)]
+
+    def close(self, had_words: bool) -> None:
+        """The utterance is over. Its words show how the caller sounds."""
+        if had_words and len(self._frames) >= _PHRASE_FRAMES:
+            heard, is_faint = (
+                voiceprints.measure(list(self._frames)),
+                self._faint_level_db is not None,
+            )
+            if self.caller is None or heard.level_db > self.caller.level_db + NEAR_DB:
+                self.caller = heard
+            elif not is_faint:
+                self.caller = voiceprints.blend(self.caller, heard, _LEARNING_SHARE)
+            elif self._was_faint:
+                # Once could be a mistake, which would let the whole background in.
+                self.caller = voiceprints.blend(self.caller, heard, 1 - _LEARNING_SHARE)
+            self._was_faint = is_faint
+        if self.caller is None:
+            self._end_run()
+        self._frames.clear()
+        self._highest_db, self._faint_level_db = [], None
+
+    @property
+    def _level_db(self) -> float:
+        """The caller's, as far as it is known."""
+        known_db = self.caller.level_db if self.caller else -math.inf
+        if self._faint_level_db is not None:
+            known_db = self._faint_level_db
+        if len(self._highest_db) < voiceprints.LEVEL_FRAMES:
+            return known_db
+        return max(known_db, self._highest_db[0])
+
+    def _note(self, sound: Sound, heard_db: float) -> None:
+        self._frames.append(sound.audio)
+        full = len(self._highest_db) == voiceprints.LEVEL_FRAMES
+        (heapq.heappushpop if full else heapq.heappush)(self._highest_db, heard_db)
+
+    def _follow_run(self, sound: Sound, overlapping: bool) -> list[Sound]:
+        """Returns the run, if it ends here and is the caller's."""
+        self._run.append(sound)
+        self._run_quiet = 0 if sound.voiced else self._run_quiet + 1
+        self._run_voiced += sound.voiced
+        self._run_overlaps |= sound.voiced and overlapping
+        paused = self._run_quiet >= _PAUSE_FRAMES
+        if not self._run_voiced:
+            self._run_is_tail &= not paused
+            if len(self._run) > _LEAD_IN_FRAMES:
+                self._run.popleft()
+            return []
+        if not paused and self._run_voiced < _ENOUGH_FRAMES:
+            return []
+        too_little = self._run_voiced < _WORD_FRAMES or (paused and self._run_is_tail)
+        run = list(self._run) if not too_little and self._claims_run() else []
+        self._end_run()
+        return run
+
+    def _claims_run(self) -> bool:
+        frames = [sound.audio for sound in self._run if sound.voiced]
+        heard, caller = voiceprints.measure(frames), self.caller
+        if caller is None or self._level_db > caller.level_db + NEAR_DB:
+            caller = voiceprints.measure(list(self._frames))
+        other = self._other if self._since_other < _PRESENT_FRAMES else None
+        apart = voiceprints.distance(heard, caller)
+        if other and voiceprints.distance(other, caller) > _SAME:
+            nearest = min(_SAME, voiceprints.distance(heard, other))
+            is_caller = len(frames) >= _PHRASE_FRAMES and apart <= nearest
+        else:
+            # A caller mostly waits for their turn, and the background does not.
+            is_caller = apart <= (_SAME if self._run_overlaps else _MAY_BE_SAME)
+        if is_caller:
+            self._frames.extend(frames)
+            self._highest_db, self._faint_level_db, self._since_near = [], heard.level_db, 0
+        elif len(frames) >= _PHRASE_FRAMES:
+            self._other = voiceprints.blend(other, heard, _LEARNING_SHARE) if other else heard
+            self._since_other = 0
+        return is_caller
+
+    def _end_run(self) -> None:
+        self._run.clear()
+        self._run_voiced = self._run_quiet = 0
+        self._run_is_tail = self._run_overlaps = False
