@@ -5,10 +5,11 @@ import itertools
 import math
 import shutil
 from collections.abc import AsyncIterator, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
+from antiphon.api.cli.talk.audio import RATE_HZ, resample
 from antiphon.inference.delegation.wording import language_of
 from load import bilingual
 from load.caller import Arrival, Caller, call
@@ -83,8 +84,9 @@ def scripts(held_out: bool) -> Iterator[Script]:
             code: map(partial(bilingual.espeak, language=code, variant=variant), texts[code])
             for code in LANGUAGES
         }
-    for audio_format in itertools.cycle((PCM_24K, PCMU)):
-        for name, clips in voices.items():
+    for first in itertools.count():
+        for index, (name, clips) in enumerate(voices.items(), first):
+            audio_format = (PCM_24K, PCMU)[index % 2]
             yield Script(name, audio_format, [next(clips[code]) for code in TURNS])
 
 
@@ -120,11 +122,14 @@ async def _hold(system: System, script: Script, backend: bool) -> list[Record]:
         config["antiphon"]["language"] = list(LANGUAGES)
     if backend:
         config["delegation"] = {"type": "client"}
-    records = []
-    async with call(system.url, system.key, config, audio_format=script.audio_format) as caller:
+    records, clips, wire_format = [], script.clips, script.audio_format
+    if not system.is_antiphon:
+        # It takes only 24 kHz, so it is sent the sound that the line would have carried.
+        clips, wire_format = [_carried(clip, wire_format) for clip in clips], PCM_24K
+    async with call(system.url, system.key, config, audio_format=wire_format) as caller:
         answering = asyncio.create_task(_answer_tasks(caller)) if backend else None
         try:
-            for language, clip in zip(TURNS, script.clips, strict=True):
+            for language, clip in zip(TURNS, clips, strict=True):
                 record = await trials.question(caller, clip)
                 # A tie goes to the wrong language, so that silence cannot pass.
                 (other,) = set(LANGUAGES) - {language}
@@ -135,6 +140,11 @@ async def _hold(system: System, script: Script, backend: bool) -> list[Record]:
             if answering:
                 answering.cancel()
     return records
+
+
+def _carried(clip: Clip, line: Format) -> Clip:
+    sent = line.decode(line.encode(resample(clip.samples, RATE_HZ, line.rate)))
+    return replace(clip, samples=resample(sent, line.rate, RATE_HZ))
 
 
 async def _answer_tasks(caller: Caller) -> None:

@@ -12,11 +12,11 @@ _COMMON = {
         se lo le al hay muy pero sí gracias hola adiós cómo cuál quiero tengo tiene puedo usted
         buenos buenas días momento siento vale claro sigo todavía ya""",
     "de": """der die das ist sind und ich sie ihr ihre nicht ein eine einen mit für zu von den wir
-        haben bitte danke ja nein hallo noch es wie leider""",
+        haben in was bitte danke ja nein hallo noch es wie leider""",
     "fr": """le la les un une est sont et je vous votre de des du que pas pour avec en ce cest il
         merci oui bonjour désolé nous au à""",
     "it": """il lo la gli le un una è sono e io di del che non per con suo sua mi ho ha grazie sì
-        ciao buongiorno momento ancora""",
+        ciao in buongiorno momento ancora""",
     "pt": """o os um uma é são está e eu você de do da que não para com seu sua em por obrigado
         obrigada sim olá momento ainda""",
 }
