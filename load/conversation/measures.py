@@ -10,7 +10,7 @@ from pathlib import Path
 
 from load import signals
 from load.caller import Caller
-from load.conversation import languages, scoring, timeline, trials
+from load.conversation import background, languages, scoring, timeline, trials
 from load.conversation.cases import LONG_REPLIES, SHORT_REPLIES, CaseSet, Line, cast
 from load.conversation.systems import System, frozen
 from load.conversation.trials import Record
@@ -248,6 +248,8 @@ MEASURES: dict[str, Measure] = {
     "real": real,
     "noise": noise,
     "echo": echo,
+    "background": background.second_speaker,
+    "quiet": background.quiet_caller,
     "languages": languages.with_backend,
     "languages_alone": languages.without_backend,
     "timeline": drawing,
@@ -265,6 +267,8 @@ def default_counts(material: Material) -> dict[str, int]:
         "real": len(material.real_turns),
         "noise": 4,
         "echo": 4,
+        "background": 6,
+        "quiet": 6,
         "languages": languages.default_count(),
         "languages_alone": languages.default_count(),
         "timeline": 1,

@@ -5,7 +5,7 @@ from statistics import mean, median
 
 import numpy as np
 
-from load.conversation import languages
+from load.conversation import background, languages
 from load.conversation.scoring import DRAWN_SPEECH_MS
 from load.conversation.trials import NO_REPLY_MS, Record
 
@@ -126,6 +126,8 @@ _ROWS: list[tuple[str, str, Callable[[list[Record]], str]]] = [
     ("Word errors on real callers", "real", _word_errors),
     ("Replies to noise", "noise", _noise),
     ("Replies to its own voice at -20 dB", "echo", _echo),
+    ("False replies or interruptions, second speaker at -15 dB", "background", background.describe),
+    ("Replies to a caller who drops by 15 dB", "quiet", background.describe_quiet),
     ("Replies in the caller's language, with a backend", "languages", languages.describe),
     ("The same with none", "languages_alone", languages.describe),
     ("Frame lateness with the api process frozen", "frozen", _lateness),

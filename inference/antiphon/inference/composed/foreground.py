@@ -52,7 +52,7 @@ class Foreground:
         self._run_voiced = self._run_quiet = 0
         self._run_is_tail = self._run_overlaps = False
         # The latest frames that were silenced, each with its sound.
-        self._silenced = deque[tuple[Floats, Floats]](maxlen=_SOFT_START_FRAMES)
+        self._silenced = deque[tuple[Floats, Floats]](maxlen=_MEASURED_FRAMES)
 
     def sift(self, sound: Sound, in_utterance: bool, overlapping: bool) -> list[Sound]:
         """The frame as the recogniser is to have it, after any earlier ones that it must rehear."""
@@ -72,8 +72,7 @@ class Foreground:
             sounds = [*self._run, sound] if soft_start else [sound]
             self._end_run()
             self._run_is_tail = True
-            while self._silenced:
-                np.copyto(*self._silenced.pop())
+            self._restore(_SOFT_START_FRAMES)
             self._note(sound, heard_db)
             return sounds
         if claimed := self._follow_run(sound, overlapping):
@@ -154,11 +153,19 @@ class Foreground:
             is_caller = apart <= (_SAME if self._run_overlaps else _MAY_BE_SAME)
         if is_caller:
             self._frames.extend(frames)
-            self._highest_db, self._faint_level_db, self._since_near = [], heard.level_db, 0
+            self._highest_db, self._faint_level_db = [], heard.level_db
+            self._since_near = self._run_quiet
+            self._restore(len(self._run))
         elif len(frames) >= _PHRASE_FRAMES:
             self._other = voiceprints.blend(other, heard, _LEARNING_SHARE) if other else heard
             self._since_other = 0
         return is_caller
+
+    def _restore(self, frames: int) -> None:
+        """Gives the latest silenced frames their sound back, in place: the listener has them."""
+        for silence, audio in list(self._silenced)[-frames:]:
+            np.copyto(silence, audio)
+        self._silenced.clear()
 
     def _end_run(self) -> None:
         self._run.clear()
