@@ -124,10 +124,11 @@ def test_each_version_answers_for_its_own_late_frames_errors_and_replies():
         [ReplyTiming({"a": 300})],
         [ReplyTiming({"a": 1, "b": 899})],
     )
+    site.run(0.1)
     new.frozen = True
     site.run(0.2)
     new.frozen = False
-    site.run(0.6)
+    site.run(0.5)
     baseline, candidate = site.evidence.baseline, site.evidence.candidate
     assert (baseline.replies_ms, candidate.replies_ms) == ({300: 1}, {900: 1})
     assert (baseline.sessions, baseline.late_frames) == (1, 0)
@@ -175,3 +176,20 @@ def test_switching_an_engine_off_ends_its_calls_and_says_why():
     site.deliver()
     assert line.closed and not any(worker.sessions for worker in site.workers)
     assert line.errors == site.dial().errors == ["The operator has switched 'echo' off."]
+
+
+def test_a_worker_that_is_always_behind_shows_in_reply_time():
+    site = Site(Worker("a", "v1"), far := Worker("c", "v2", Scripted()), plans=ramp(100))
+    dial(site, 1)
+    held, send = [], far.send
+
+    def delay(message):
+        held.append(message)
+        if len(held) > 10:
+            send(held.pop(0))
+
+    far.send = delay
+    site.run(1)
+    far.engine.notes = [ReplyTiming({"a": 300})]
+    site.run(1)
+    assert site.evidence.candidate.replies_ms == {500: 1}

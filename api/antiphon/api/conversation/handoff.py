@@ -93,6 +93,11 @@ class Crew:
     def wants_instance(self) -> bool:
         return (self.lead is None or self.renewing) and self.may_open
 
+    @property
+    def lag_ms(self) -> int:
+        """How far the lead's answers are behind, apart from the frame that has just left."""
+        return max(0, self._sent - 1) * FRAME_MS
+
     # Instances.
 
     def renew(self) -> None:

@@ -25,5 +25,7 @@ class Gauge:
         tally.late_frames += stream.pacer.late_frames - self._late_frames
         self._frames, self._late_frames = stream.frames, stream.pacer.late_frames
         if (replies_ms := session.scribe.replies_ms).total() != self._replies_ms.total():
-            tally.add_replies(replies_ms - self._replies_ms)
+            # An engine's own figure leaves out a slow link, or a worker that is always behind.
+            lag_ms, new = session.crew.lag_ms, replies_ms - self._replies_ms
+            tally.add_replies({ms + lag_ms: count for ms, count in new.items()})
             self._replies_ms = replies_ms.copy()

@@ -93,7 +93,8 @@ class Shadow:
                 self._pacer.push(Frame(answer.index, answer.pcm))
                 for note in answer.notes:
                     if isinstance(note, link.ReplyTiming):
-                        self._tally.add_replies({sum(note.stages_ms.values()): 1})
+                        lag_ms = self._owed_frames * FRAME_MS
+                        self._tally.add_replies({sum(note.stages_ms.values()) + lag_ms: 1})
                     elif isinstance(note, Task) and note.stage == "final":
                         # Nothing will work on it, and the engine must not wait for that.
                         self.relay.send(link.Direct(self.id, 0, TaskEnded(note.number)))
