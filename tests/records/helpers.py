@@ -17,12 +17,11 @@ EVENTS = {"events": True}
 
 
 def say(call, *lines):
-    """Returns once the server has sent all their words."""
-    before = len(deltas(call))
+    """Each line waits for the words of the last, which a stalled worker would play late."""
     for line in lines:
+        count = len(deltas(call)) + len(line.split(" ")) - 1
         call.send(wire.append("thinking", line))
-    count = sum(len(line.split(" ")) - 1 for line in lines)
-    eventually(lambda: len(deltas(call)) >= before + count)
+        eventually(lambda count=count: len(deltas(call)) >= count)
 
 
 def deltas(call):
