@@ -81,7 +81,7 @@ def page(database: Database, after: str | None, limit: int) -> list[dict[str, An
 def _save(
     db: Session, actor: str, row: RolloutRow, ramp: Ramp, now_s: float, reason: str | None
 ) -> None:
-    step = None
+    step: str | None = None
     if ramp.status != row.state["status"]:
         step = "resumed" if ramp.status == "running" else ramp.status
     elif ramp.stage != row.state["stage"]:

@@ -14,6 +14,7 @@ from contextlib import suppress
 
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.orm import defer
 
 from antiphon.api.fleet.follower import Follower
 from antiphon.api.fleet.rollout import ramps, shadows, switches, trials
@@ -37,21 +38,19 @@ def read_orders(database: Database, project_ids: Collection[str] = ()) -> Orders
     pins = select(PinRow, ramp.id, ramp.version, ramp.percent).outerjoin(
         ramp, ramp.live_engine == PinRow.engine
     )
-    runs = select(run.engine, run.id, run.candidate_engine, run.version, run.percent)
+    runs = select(run).options(defer(run.state)).where(run.live_engine.is_not(None))
     willing = select(Project.id).where(Project.id.in_(project_ids), Project.allow_shadows)
     with database() as db:
-        return Orders(
-            switches.read(db),
-            {
-                pin.engine: Plan(pin.version, pin.withdrawn, Share(*share) if share[0] else None)
-                for pin, *share in db.execute(pins)
-            },
-            {
-                engine: Mirror(*rest)
-                for engine, *rest in db.execute(runs.where(run.live_engine.is_not(None)))
-            },
-            frozenset(db.scalars(willing) if project_ids else ()),
-        )
+        plans = {}
+        for pin, ramp_id, version, percent in db.execute(pins):
+            share = Share(ramp_id, version, percent) if ramp_id else None
+            plans[pin.engine] = Plan(pin.version, pin.withdrawn, share)
+        mirrors = {
+            one.engine: Mirror(one.id, one.candidate_engine, one.version, one.percent)
+            for one in db.scalars(runs)
+        }
+        consenting = frozenset(db.scalars(willing) if project_ids else ())
+        return Orders(switches.read(db), plans, mirrors, consenting)
 
 
 def store_evidence(

@@ -58,7 +58,8 @@ class Helm:
     def _sweep(self, now_s: float) -> None:
         charter, orders = self.charter, self.charter.orders
         charter.is_judged = now_s < self._judged_until_s
-        leaving, stopped_s = [], {}
+        leaving: list[Call] = []
+        stopped_s = {}
         for call in self._started():
             seats, engine = call.seats, call.session.model
             seats.course.account(relay := seats.relay)
