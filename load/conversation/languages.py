@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from antiphon.api.cli.talk.audio import RATE_HZ, resample
 from antiphon.inference.delegation.wording import language_of
+from antiphon.inference.link.languages import NAMES
 from load import bilingual
 from load.caller import Arrival, Caller, call
 from load.conversation import held_out_cases, trials
@@ -131,9 +132,7 @@ async def _hold(system: System, script: Script, backend: bool) -> list[Record]:
         try:
             for language, clip in zip(TURNS, clips, strict=True):
                 record = await trials.question(caller, clip)
-                # A tie goes to the wrong language, so that silence cannot pass.
-                (other,) = set(LANGUAGES) - {language}
-                right = language_of(record["answer"], LANGUAGES, other) == language
+                right = is_in(record["answer"], language)
                 about = {"voice": script.voice, "rate_hz": script.audio_format.rate}
                 records.append(record | about | {"language": language, "right": right})
         finally:
@@ -142,16 +141,22 @@ async def _hold(system: System, script: Script, backend: bool) -> list[Record]:
     return records
 
 
+def is_in(answer: str, language: str) -> bool:
+    """One with no telling word, such as "Tokyo.", counts as English. Silence is wrong."""
+    return bool(answer) and language_of(answer, list(NAMES), "en") == language
+
+
 def _carried(clip: Clip, line: Format) -> Clip:
     sent = line.decode(line.encode(resample(clip.samples, RATE_HZ, line.rate)))
     return replace(clip, samples=resample(sent, line.rate, RATE_HZ))
 
 
 async def _answer_tasks(caller: Caller) -> None:
-    """Stands in for a multilingual model. It sees only the task's text, as one would."""
+    """Stands in for an application's agent, which answers in the language that it is told of."""
     for index in itertools.count():
         task = (await caller.wait_for(partial(_tasks, caller, index), math.inf))[0].event
-        content = _RESULTS[language_of(task["text"], LANGUAGES, "en")]
+        changes = caller.events("antiphon.language.changed")
+        content = _RESULTS[changes[-1].event["language"] if changes else LANGUAGES[0]]
         await caller.send(
             {
                 "type": "session.commentary.append",

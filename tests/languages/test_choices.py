@@ -10,6 +10,7 @@ import pytest
 from antiphon.inference.composed import catalog
 from antiphon.inference.composed.languages.tracker import Tracker
 from antiphon.inference.composed.languages.voicing import Voicing
+from antiphon.inference.composed.models.runtime import finish
 from antiphon.inference.composed.models.whisper import Heard, HeardWord
 from antiphon.inference.composed.voices.installed import Stocked
 from antiphon.inference.composed.voices.library import Library
@@ -79,6 +80,22 @@ def test_speech_that_was_no_turn_changes_nothing():
 
 def test_the_words_overrule_the_sound():
     assert hear(Tracker(("en", "es")), 0, 1500, "I have a question") == "en"
+
+
+@pytest.mark.parametrize(
+    ("spanish_logit", "paused", "passes"),
+    [(-3, True, ["en", "es"]), (-3, False, ["en"]), (-7, True, ["en"])],
+)
+def test_a_close_call_is_settled_by_how_well_the_words_read(spanish_logit, paused, passes):
+    made, logits = [], {"en": 0, "es": spanish_logit}
+
+    def transcribe(odds):
+        yield
+        made.append(code := max(odds, key=lambda code: odds[code] + logits[code]))
+        return Heard([], [], 0, {"en": -0.9, "es": -0.5}[code], [], code, logits)
+
+    heard = finish(Tracker(("en", "es")).listen(transcribe, 1500, paused))
+    assert made == passes and heard.language == passes[-1]
 
 
 def test_a_fixed_language_stays():

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 
 from antiphon.inference.composed.compute import Compute, Job
 from antiphon.inference.composed.foreground import Foreground
@@ -45,8 +46,8 @@ class Listener:
         if window := utterance.next_window(self._reading is not None, overlapping):
             self._stop_reading()
             slack_ms = _URGENT_SLACK_MS if window.paused or overlapping else _CAPTION_SLACK_MS
-            odds = self.languages.odds(utterance.caller.voiced_ms)
-            steps = self._whisper.transcribe(self._state, window.audio, window.guess, odds)
+            read = partial(self._whisper.transcribe, self._state, window.audio, window.guess)
+            steps = self.languages.listen(read, utterance.caller.voiced_ms, window.paused)
             self._reading = window, self._compute.submit(steps, lambda: slack_ms)
         return words + utterance.flush(closing=False)
 

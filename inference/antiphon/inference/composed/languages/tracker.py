@@ -1,9 +1,10 @@
 """Follows the language that the caller speaks, among those that the session allows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from antiphon.inference.composed.models.runtime import Steps
 from antiphon.inference.composed.models.whisper import Heard
 from antiphon.inference.delegation.wording import language_of
 
@@ -14,6 +15,12 @@ _ENGLISH_HANDICAP = 2.5
 _VOICED_MS, _LOYALTY = (400, 1100), (4.0, 0.7)
 # Before the first turn, the call's language is only a guess.
 _MOST_LOYALTY_AT_FIRST = 2.0
+# A lead of fewer logits is checked by reading the words in both languages. Their mean log
+# probability then counts this many times.
+_DOUBTFUL_LEAD, _WORDS_WEIGHT = 2.5, 6.0
+
+# Reads one window, given what to add to each language's logit.
+type Transcribe = Callable[[Mapping[str, float]], Steps[Heard]]
 
 
 class Tracker:
@@ -46,6 +53,11 @@ class Tracker:
             for code in (self.language, *self.allowed)
         }
 
+    def listen(self, transcribe: Transcribe, voiced_ms: int, paused: bool) -> Steps[Heard]:
+        """One pass. In a pause, where a turn may end, a close call gets a second."""
+        odds = self.odds(voiced_ms)
+        return _weighed(transcribe, odds) if paused and len(odds) > 1 else transcribe(odds)
+
     def read(self, heard: Heard) -> None:
         if len(self.allowed) > 1 and heard.language in self.allowed:
             # Told the wrong language, Whisper often writes the right one all the same.
@@ -61,3 +73,13 @@ class Tracker:
     def forget(self) -> None:
         """The utterance is over. Unless it was a turn, it changes nothing."""
         self.language = self.settled
+
+
+def _weighed(transcribe: Transcribe, odds: Mapping[str, float]) -> Steps[Heard]:
+    first = yield from transcribe(odds)
+    scores = {code: odds[code] + first.language_logits[code] for code in odds}
+    rival = max(scores.keys() - {first.language}, key=scores.__getitem__)
+    if (lead := scores[first.language] - scores[rival]) >= _DOUBTFUL_LEAD:
+        return first
+    second = yield from transcribe({rival: 0.0})
+    return second if _WORDS_WEIGHT * (second.mean_logprob - first.mean_logprob) > lead else first
