@@ -6,7 +6,7 @@ Only what a client of any system can see is scored: when the assistant was audib
 import asyncio
 import itertools
 import random
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from load.conversation.measures import Material, Run
 
 BELOW_DB = 15
+_AT_ONCE = 2
 # The caller is silent for this long in the middle of each call, and for half of it at the end.
 LULL_MS = 6000
 # Every other call has a speaker who hardly draws breath, as a television does.
@@ -103,13 +104,23 @@ def false_moves(turns: Sequence[Span], sounds: Sequence[Span], answers: Sequence
 
 
 def second_speaker(material: Material, count: int) -> Run:
-    chosen = scenes(material, count)
+    return _measure(scenes(material, count), _talk_in_company)
+
+
+def quiet_caller(material: Material, count: int) -> Run:
+    return _measure(scenes(material, count), _go_quiet)
+
+
+def _measure(chosen: list[Scene], trial: Callable[[Caller, Scene], Awaitable[Record]]) -> Run:
+    async def hold(system: System, scene: Scene) -> Record:
+        config = system.config(SHORT_REPLIES)
+        async with call(system.url, system.key, config, audio_format=scene.audio_format) as caller:
+            return scene.about | await trial(caller, scene)
 
     async def run(system: System) -> AsyncIterator[Record]:
-        for scene in chosen:
-            config = system.config(SHORT_REPLIES)
-            async with call(system.url, system.key, config, audio_format=scene.audio_format) as one:
-                yield await _talk_in_company(one, scene)
+        for batch in itertools.batched(chosen, _AT_ONCE if system.is_antiphon else 1, strict=False):
+            for record in await asyncio.gather(*(hold(system, scene) for scene in batch)):
+                yield record
 
     return run
 
@@ -130,7 +141,7 @@ async def _talk_in_company(caller: Caller, scene: Scene) -> Record:
             await caller.wait_until(caller.now_ms + lull_ms)
     finally:
         talking.cancel()
-    return scene.about | {
+    return {
         "seconds": caller.now_ms / 1000,
         "false_moves": false_moves(turns, caller.sounds(), answers),
         "questions": asked,
@@ -146,19 +157,11 @@ async def _keep_talking(caller: Caller, scene: Scene) -> None:
         await asyncio.sleep((at_ms - 100 - caller.now_ms) / 1000)
 
 
-def quiet_caller(material: Material, count: int) -> Run:
+async def _go_quiet(caller: Caller, scene: Scene) -> Record:
     """The caller asks one question at their usual level, and the next 15 dB lower."""
-    chosen = scenes(material, count)
-
-    async def run(system: System) -> AsyncIterator[Record]:
-        for scene in chosen:
-            (usual, _), (quiet, _) = scene.questions
-            config = system.config(SHORT_REPLIES)
-            async with call(system.url, system.key, config, audio_format=scene.audio_format) as one:
-                await trials.question(one, usual)
-                yield scene.about | await trials.question(one, quieter(quiet, BELOW_DB))
-
-    return run
+    (usual, _), (quiet, _) = scene.questions
+    await trials.question(caller, usual)
+    return await trials.question(caller, quieter(quiet, BELOW_DB))
 
 
 def describe(records: list[Record]) -> str:

@@ -6,6 +6,7 @@ from antiphon.inference.link.audio import FRAME_BYTES, FRAME_MS
 from antiphon.inference.link.entries import (
     MODELS,
     Context,
+    Hold,
     Notice,
     Policy,
     Said,
@@ -14,6 +15,7 @@ from antiphon.inference.link.entries import (
     StopSpeech,
     Task,
     TaskEnded,
+    Typed,
     Word,
 )
 from antiphon.inference.link.messages import Applied
@@ -107,3 +109,20 @@ def test_it_opens_from_a_journal_and_ignores_news_of_unknown_tasks(dial):
     call.direct(Notice("holding", 99), TaskEnded(99, "cancelled"))
     call.wait(600)
     assert not call.sounds() and not call.said()
+
+
+def test_a_typed_turn_is_reported_and_answered(dial):
+    call = dial()
+    call.direct(Typed("What is the capital of  France?"))
+    call.until(call.said, 8000)
+    assert call.heard() == "What is the capital of France?"
+
+
+def test_it_is_silent_while_the_floor_is_held_even_if_it_opens_so(dial):
+    call = dial([Hold(True)])
+    call.direct(Say(1, "Good morning."))
+    call.say(speak("Hello?", "kristin"))
+    call.wait(600)
+    assert not call.sounds() and not call.said()
+    call.direct(Hold(False))
+    call.until(call.outcomes)

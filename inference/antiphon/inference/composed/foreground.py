@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+from msgspec import structs
 
 from antiphon.inference.composed import voiceprints
 from antiphon.inference.composed.hearing import Sound
@@ -20,7 +21,8 @@ from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import Voiceprint
 from antiphon.inference.link.pcm import level_db
 
-NEAR_DB = 10
+# How far below the caller a voice may be: in a quiet room, and while someone else is talking.
+NEAR_DB, _NEAR_IN_COMPANY_DB = 10, 8
 # The detector is sure of a voice a little after its loudest frame.
 _ONSET_FRAMES = 100 // FRAME_MS
 # The soft end of a phrase is the caller's for this long, while someone else is talking.
@@ -33,6 +35,8 @@ _PHRASE_FRAMES, _MEASURED_FRAMES = 400 // FRAME_MS, 4000 // FRAME_MS
 _TALKING_FRAMES, _PRESENT_FRAMES = 5_000 // FRAME_MS, 60_000 // FRAME_MS
 # About 19 in 20 of a speaker's phrases are within the first distance, and half within the second.
 _MAY_BE_SAME, _SAME = 2.0, 1.0
+# The mean of several phrases strays less than one does.
+_SAME_ON_AVERAGE = 1.5
 _LEARNING_SHARE = 0.3
 
 
@@ -41,12 +45,15 @@ class Foreground:
         self.caller: Voiceprint | None = None
         self.admits: Literal["all", "near", "none"] = "near"
         self._other: Voiceprint | None = None
+        # The other voice has talked over someone, as a caller who had gone quiet would not.
+        self._other_intrudes = False
         self._since_other = self._since_near = math.inf
         # The open utterance: its voiced frames, a heap of its highest levels, and how it began.
         self._frames = deque[Floats](maxlen=_MEASURED_FRAMES)
         self._highest_db: list[float] = []
         self._faint_level_db: float | None = None
-        self._was_faint = False
+        # The last utterance, if it was faint.
+        self._last_faint: Voiceprint | None = None
         # What has come since the last near frame or verdict.
         self._run = deque[Sound](maxlen=_MEASURED_FRAMES)
         self._run_voiced = self._run_quiet = 0
@@ -63,10 +70,11 @@ class Foreground:
             # Its audio may yet be the lead-in of a hold.
             return [Sound(np.zeros_like(sound.audio) if in_utterance else sound.audio)]
         heard_db = level_db(sound.audio)
-        if is_near := self.admits == "all" or heard_db >= self._level_db - NEAR_DB:
-            self._since_near = 0
         crowded = self._since_other < _TALKING_FRAMES
-        if sound.voiced and (is_near or self._since_near <= _ONSET_FRAMES):
+        least_db = self._level_db - (_NEAR_IN_COMPANY_DB if crowded else NEAR_DB)
+        if self.admits == "all" or heard_db >= least_db:
+            self._since_near = 0
+        if sound.voiced and self._since_near <= _ONSET_FRAMES:
             # In a quiet room, what led up to it was the caller's soft start.
             soft_start = not (crowded or in_utterance) and self._run_voiced >= _WORD_FRAMES
             sounds = [*self._run, sound] if soft_start else [sound]
@@ -95,10 +103,12 @@ class Foreground:
                 self.caller = heard
             elif not is_faint:
                 self.caller = voiceprints.blend(self.caller, heard, _LEARNING_SHARE)
-            elif self._was_faint:
+            elif self._last_faint:
                 # Once could be a mistake, which would let the whole background in.
-                self.caller = voiceprints.blend(self.caller, heard, 1 - _LEARNING_SHARE)
-            self._was_faint = is_faint
+                both = voiceprints.blend(self._last_faint, heard, 0.5)
+                if voiceprints.distance(both, self.caller) <= _SAME_ON_AVERAGE:
+                    self.caller = structs.replace(self.caller, level_db=both.level_db)
+            self._last_faint = heard if is_faint else None
         if self.caller is None:
             self._end_run()
         self._frames.clear()
@@ -145,20 +155,25 @@ class Foreground:
             caller = voiceprints.measure(list(self._frames))
         other = self._other if self._since_other < _PRESENT_FRAMES else None
         apart = voiceprints.distance(heard, caller)
-        if other and voiceprints.distance(other, caller) > _SAME:
+        mean = voiceprints.blend(other, heard, _LEARNING_SHARE) if other else heard
+        intrudes = self._run_overlaps or self._run_is_tail
+        if other is None:
+            is_caller = apart <= (_SAME if self._run_overlaps else _MAY_BE_SAME)
+        elif voiceprints.distance(mean, caller) <= (
+            _SAME if self._other_intrudes else _SAME_ON_AVERAGE
+        ):
+            is_caller = apart <= _MAY_BE_SAME
+        else:
             nearest = min(_SAME, voiceprints.distance(heard, other))
             is_caller = len(frames) >= _PHRASE_FRAMES and apart <= nearest
-        else:
-            # A caller mostly waits for their turn, and the background does not.
-            is_caller = apart <= (_SAME if self._run_overlaps else _MAY_BE_SAME)
         if is_caller:
             self._frames.extend(frames)
             self._highest_db, self._faint_level_db = [], heard.level_db
             self._since_near = self._run_quiet
             self._restore(len(self._run))
         elif len(frames) >= _PHRASE_FRAMES:
-            self._other = voiceprints.blend(other, heard, _LEARNING_SHARE) if other else heard
-            self._since_other = 0
+            self._other_intrudes = intrudes or bool(other and self._other_intrudes)
+            self._other, self._since_other, self._last_faint = mean, 0, None
         return is_caller
 
     def _restore(self, frames: int) -> None:
