@@ -1,5 +1,5 @@
 import { AntiphonError } from "./errors.ts";
-import type { ClientEvent, CloseReason, ServerEvent } from "./events.ts";
+import type { ClientEvent, CloseReason, ServerEvent, Settings } from "./events.ts";
 import { type Levels } from "./sound.ts";
 import type { Transport } from "./transport.ts";
 export interface CallOptions {
@@ -52,6 +52,14 @@ export declare class Call {
     /** Resolves once audio and events can be sent. If it rejects, the call is closed. */
     connect(): Promise<void>;
     send(event: ClientEvent): void;
+    /** Takes the floor, as when a push-to-talk button goes down. Calling it again renews the hold. */
+    hold(): void;
+    /** Ends the caller's turn. */
+    release(): void;
+    /** Sends a typed turn, which is answered as a spoken one would be. */
+    sendText(text: string): void;
+    /** Changes these settings, and keeps the others. */
+    configure(settings: Settings): void;
     /** Ends the call from any state. The microphone stops at once. */
     close(): Promise<void>;
 }

@@ -136,6 +136,22 @@ export class Call {
             throw explained(error, "send_failed", "The event was not sent");
         }
     }
+    /** Takes the floor, as when a push-to-talk button goes down. Calling it again renews the hold. */
+    hold() {
+        this.send({ type: "antiphon.floor.hold" });
+    }
+    /** Ends the caller's turn. */
+    release() {
+        this.send({ type: "antiphon.floor.release" });
+    }
+    /** Sends a typed turn, which is answered as a spoken one would be. */
+    sendText(text) {
+        this.send({ type: "antiphon.turn.create", text });
+    }
+    /** Changes these settings, and keeps the others. */
+    configure(settings) {
+        this.send({ type: "session.update", session: { antiphon: settings } });
+    }
     /** Ends the call from any state. The microphone stops at once. */
     close() {
         this.#closing ??= this.#sayGoodbye();

@@ -9,6 +9,19 @@ export interface Session {
             rate: number;
         };
     };
+    antiphon?: Settings & Fields;
+}
+/** The settings under `antiphon` that may change during a call. */
+export interface Settings {
+    turn_taking?: "auto" | "push_to_talk";
+    max_hold_s?: number;
+    patience_ms?: number;
+    interruptibility?: "none" | "low" | "medium" | "high";
+    background_speech?: "ignore" | "hear";
+    language?: string | string[];
+    voices?: Record<string, string>;
+    speaking_rate?: number;
+    pronunciations?: Record<string, string>;
 }
 export interface ErrorBody {
     type: string;
@@ -140,7 +153,24 @@ export type ServerEvent = Envelope & ({
     type: "antiphon.speech.ended";
     outcome: "spoken" | "interrupted" | "dropped";
 } | {
-    type: "antiphon.speech.stopped";
+    type: "antiphon.speech.stopped" | "antiphon.floor.held" | "antiphon.turn.created";
+} | {
+    type: "antiphon.floor.released";
+    reason: "released" | "timeout";
+} | {
+    type: "antiphon.floor.waiting";
+    until_ms: number;
+} | {
+    type: "antiphon.voice.changed";
+    voice: string;
+} | {
+    type: "antiphon.language.changed";
+    language: string;
+} | {
+    type: "antiphon.context.compacted";
+    method: "backend" | "local";
+    before_chars: number;
+    after_chars: number;
 } | {
     type: "antiphon.session.resumable";
     session_id: string;
@@ -187,6 +217,14 @@ export type ClientEvent = {
 } | {
     type: `antiphon.delegation.${"complete" | "cancel"}`;
     delegation_id: string;
+} | {
+    type: `antiphon.floor.${"hold" | "release"}`;
+} | {
+    type: "antiphon.turn.create";
+    text: string;
+} | {
+    type: "antiphon.voice.change";
+    voice: string;
 } | {
     type: "antiphon.speech.say";
     text: string;

@@ -1,6 +1,6 @@
 import { Api } from "./api.ts";
 import { AntiphonError, connectionLost, explained, refusal } from "./errors.ts";
-import type { ClientEvent, CloseReason, ErrorBody, ServerEvent } from "./events.ts";
+import type { ClientEvent, CloseReason, ErrorBody, ServerEvent, Settings } from "./events.ts";
 import { microphoneMissing, openMicrophone } from "./microphone.ts";
 import { onNetworkChange } from "./network.ts";
 import { type Plan, Planner } from "./planner.ts";
@@ -181,6 +181,26 @@ export class Call {
     } catch (error) {
       throw explained(error, "send_failed", "The event was not sent");
     }
+  }
+
+  /** Takes the floor, as when a push-to-talk button goes down. Calling it again renews the hold. */
+  hold(): void {
+    this.send({ type: "antiphon.floor.hold" });
+  }
+
+  /** Ends the caller's turn. */
+  release(): void {
+    this.send({ type: "antiphon.floor.release" });
+  }
+
+  /** Sends a typed turn, which is answered as a spoken one would be. */
+  sendText(text: string): void {
+    this.send({ type: "antiphon.turn.create", text });
+  }
+
+  /** Changes these settings, and keeps the others. */
+  configure(settings: Settings): void {
+    this.send({ type: "session.update", session: { antiphon: settings } });
   }
 
   /** Ends the call from any state. The microphone stops at once. */

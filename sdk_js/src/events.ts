@@ -5,6 +5,20 @@ export interface Session {
   model: string;
   expires_at: number;
   audio?: { format?: { type: string; rate: number } };
+  antiphon?: Settings & Fields;
+}
+
+/** The settings under `antiphon` that may change during a call. */
+export interface Settings {
+  turn_taking?: "auto" | "push_to_talk";
+  max_hold_s?: number;
+  patience_ms?: number;
+  interruptibility?: "none" | "low" | "medium" | "high";
+  background_speech?: "ignore" | "hear";
+  language?: string | string[];
+  voices?: Record<string, string>;
+  speaking_rate?: number;
+  pronunciations?: Record<string, string>;
 }
 
 export interface ErrorBody {
@@ -85,7 +99,17 @@ export type ServerEvent = Envelope &
         fault: string | null;
       }
     | { type: "antiphon.speech.ended"; outcome: "spoken" | "interrupted" | "dropped" }
-    | { type: "antiphon.speech.stopped" }
+    | { type: "antiphon.speech.stopped" | "antiphon.floor.held" | "antiphon.turn.created" }
+    | { type: "antiphon.floor.released"; reason: "released" | "timeout" }
+    | { type: "antiphon.floor.waiting"; until_ms: number }
+    | { type: "antiphon.voice.changed"; voice: string }
+    | { type: "antiphon.language.changed"; language: string }
+    | {
+        type: "antiphon.context.compacted";
+        method: "backend" | "local";
+        before_chars: number;
+        after_chars: number;
+      }
     | { type: "antiphon.session.resumable"; session_id: string; token: string; grace_s: number }
     | {
         type: "antiphon.session.resumed";
@@ -107,6 +131,9 @@ export type ClientEvent = { event_id?: string } & (
   | { type: "decision.create"; event_id: string }
   | { type: "decision.item.delete"; item_id: string }
   | { type: `antiphon.delegation.${"complete" | "cancel"}`; delegation_id: string }
+  | { type: `antiphon.floor.${"hold" | "release"}` }
+  | { type: "antiphon.turn.create"; text: string }
+  | { type: "antiphon.voice.change"; voice: string }
   | { type: "antiphon.speech.say"; text: string; delegation_id?: string }
   | { type: `session.input_audio.${"mute" | "unmute"}` | "session.close" }
 );

@@ -9,6 +9,7 @@ export type {
   ErrorBody,
   ServerEvent,
   Session,
+  Settings,
   TranscriptMessage,
 } from "./events.ts";
 export type { Levels } from "./sound.ts";
