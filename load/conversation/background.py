@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from antiphon.api.cli.talk.audio import resample
 from load.caller import Caller, call
 from load.conversation import held_out_cases, scoring, trials
 from load.conversation.cases import SHORT_REPLIES
@@ -63,6 +64,18 @@ class Scene:
     def about(self) -> Record:
         return {"voices": self.voices, "rate_hz": self.audio_format.rate}
 
+    def as_wideband(self) -> Scene:
+        """What is left after its codec, at 24 kHz, for a server that takes no other format."""
+        line = self.audio_format
+
+        def coded(clip: Clip) -> Clip:
+            samples = line.decode(line.encode(resample(clip.samples, PCM_24K.rate, line.rate)))
+            return replace(clip, samples=resample(samples, line.rate, PCM_24K.rate))
+
+        questions = [(coded(clip), accepted) for clip, accepted in self.questions]
+        remarks = [(coded(clip), gap_ms) for clip, gap_ms in self.remarks]
+        return Scene(self.voices, PCM_24K, questions, remarks)
+
 
 def quieter(clip: Clip, by_db: float) -> Clip:
     return replace(clip, samples=clip.samples * gain(-by_db))
@@ -114,8 +127,9 @@ def quiet_caller(material: Material, count: int) -> Run:
 def _measure(chosen: list[Scene], trial: Callable[[Caller, Scene], Awaitable[Record]]) -> Run:
     async def hold(system: System, scene: Scene) -> Record:
         config = system.config(SHORT_REPLIES)
-        async with call(system.url, system.key, config, audio_format=scene.audio_format) as caller:
-            return scene.about | await trial(caller, scene)
+        sent = scene if system.is_antiphon else scene.as_wideband()
+        async with call(system.url, system.key, config, audio_format=sent.audio_format) as caller:
+            return scene.about | await trial(caller, sent)
 
     async def run(system: System) -> AsyncIterator[Record]:
         for batch in itertools.batched(chosen, _AT_ONCE if system.is_antiphon else 1, strict=False):

@@ -38,6 +38,17 @@ async def test_a_call_from_another_origin_mutes_and_closes(app, transport):
         assert (await app.js(f"failure({misuse})"))["code"] == "invalid_state"
 
 
+async def test_a_page_holds_the_floor_and_types_a_turn(app):
+    app.session["antiphon"] = {"events": True}
+    await app.new_call(transport="webrtc")
+    await app.js("call.connect()")
+    await app.js("[call.hold(), call.release(), call.sendText('Hello'), call.configure({})]")
+    floor = "antiphon.floor.held", "antiphon.floor.released"
+    for kind in *floor, "antiphon.turn.created", "session.updated":
+        await app.until(f"seen.events.some(event => event.type === '{kind}')")
+    await app.js("call.close()")
+
+
 @each_transport
 async def test_a_hangup_by_the_backend_closes_the_call(app, transport):
     await app.new_call(transport=transport)

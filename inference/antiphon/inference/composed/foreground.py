@@ -31,6 +31,7 @@ _SOFT_START_FRAMES, _LEAD_IN_FRAMES = 160 // FRAME_MS, 400 // FRAME_MS
 # Faint speech is judged at a pause, or once there is this much of it. Less than a word never is.
 _PAUSE_FRAMES, _ENOUGH_FRAMES, _WORD_FRAMES = 240 // FRAME_MS, 1000 // FRAME_MS, 160 // FRAME_MS
 _PHRASE_FRAMES, _MEASURED_FRAMES = 400 // FRAME_MS, 4000 // FRAME_MS
+_REVIEW_FRAMES = 3000 // FRAME_MS
 # How long after their last words someone else counts as talking, and as being there.
 _TALKING_FRAMES, _PRESENT_FRAMES = 5_000 // FRAME_MS, 60_000 // FRAME_MS
 # About 19 in 20 of a speaker's phrases are within the first distance, and half within the second.
@@ -57,7 +58,7 @@ class Foreground:
         # What has come since the last near frame or verdict.
         self._run = deque[Sound](maxlen=_MEASURED_FRAMES)
         self._run_voiced = self._run_quiet = 0
-        self._run_is_tail = self._run_overlaps = False
+        self._run_is_tail = self._run_intrudes = False
         # The latest frames that were silenced, each with its sound.
         self._silenced = deque[tuple[Floats, Floats]](maxlen=_MEASURED_FRAMES)
 
@@ -82,8 +83,10 @@ class Foreground:
             self._run_is_tail = True
             self._restore(_SOFT_START_FRAMES)
             self._note(sound, heard_db)
+            if self._faint_level_db is not None and len(self._frames) == _REVIEW_FRAMES:
+                self._review()
             return sounds
-        if claimed := self._follow_run(sound, overlapping):
+        if claimed := self._follow_run(sound, contested=overlapping or in_utterance):
             return [sound] if in_utterance else claimed
         if in_utterance and (not crowded or self._since_near <= _TAIL_FRAMES):
             return [sound]
@@ -129,12 +132,20 @@ class Foreground:
         full = len(self._highest_db) == voiceprints.LEVEL_FRAMES
         (heapq.heappushpop if full else heapq.heappush)(self._highest_db, heard_db)
 
-    def _follow_run(self, sound: Sound, overlapping: bool) -> list[Sound]:
+    def _review(self) -> None:
+        """A faint voice was let in on little evidence, and one that talks on never ends a turn."""
+        heard = voiceprints.measure(list(self._frames))
+        if self.caller and voiceprints.distance(heard, self.caller) > _SAME_ON_AVERAGE:
+            self._other, self._since_other, self._last_faint = heard, 0, None
+            self._frames.clear()
+            self._highest_db, self._faint_level_db = [], None
+
+    def _follow_run(self, sound: Sound, contested: bool) -> list[Sound]:
         """Returns the run, if it ends here and is the caller's."""
         self._run.append(sound)
         self._run_quiet = 0 if sound.voiced else self._run_quiet + 1
         self._run_voiced += sound.voiced
-        self._run_overlaps |= sound.voiced and overlapping
+        self._run_intrudes |= sound.voiced and contested
         paused = self._run_quiet >= _PAUSE_FRAMES
         if not self._run_voiced:
             self._run_is_tail &= not paused
@@ -156,9 +167,9 @@ class Foreground:
         other = self._other if self._since_other < _PRESENT_FRAMES else None
         apart = voiceprints.distance(heard, caller)
         mean = voiceprints.blend(other, heard, _LEARNING_SHARE) if other else heard
-        intrudes = self._run_overlaps or self._run_is_tail
+        intrudes = self._run_intrudes
         if other is None:
-            is_caller = apart <= (_SAME if self._run_overlaps else _MAY_BE_SAME)
+            is_caller = apart <= (_SAME if intrudes else _MAY_BE_SAME)
         elif voiceprints.distance(mean, caller) <= (
             _SAME if self._other_intrudes else _SAME_ON_AVERAGE
         ):
@@ -185,4 +196,4 @@ class Foreground:
     def _end_run(self) -> None:
         self._run.clear()
         self._run_voiced = self._run_quiet = 0
-        self._run_is_tail = self._run_overlaps = False
+        self._run_is_tail = self._run_intrudes = False
