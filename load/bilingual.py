@@ -46,7 +46,7 @@ def recordings(folder: Path, held_out: bool) -> Iterator[Clip]:
 
 def _add_header(bare: Path, wav: str) -> None:
     with av.open(str(bare)) as source, av.open(wav, "w") as target:
-        stream = target.add_stream("pcm_s16le", source.streams.audio[0].rate, layout="mono")
+        stream = target.add_stream("pcm_s16le", source.streams.audio[0].cctx.rate, layout="mono")
         for frame in source.decode(audio=0):
             target.mux(stream.encode(frame))
 

@@ -30,7 +30,7 @@ PCMU = Format("audio/pcmu", 8000)
 _AT_ONCE = 2
 # By whether they are held out. Model-written.
 _VARIANTS = {False: ("m3", "f3"), True: ("m1", "f2")}
-_TEXTS = {
+TEXTS: dict[bool, dict[str, tuple[str, ...]]] = {
     False: {
         "en": ("What is the capital of France?", "Where is my order?", "What color is the sky?"),
         "es": (
@@ -62,7 +62,7 @@ _TEXTS = {
         ),
     },
 }
-_RESULTS = {"en": "That is all set for you.", "es": "Ya está todo listo para usted."}
+RESULTS = {"en": "That is all set for you.", "es": "Ya está todo listo para usted."}
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +74,7 @@ class Script:
 
 def scripts(held_out: bool) -> Iterator[Script]:
     """Each voice that is installed, at each rate, and so on for ever."""
-    texts = {code: itertools.cycle(_TEXTS[held_out][code]) for code in LANGUAGES}
+    texts = {code: itertools.cycle(TEXTS[held_out][code]) for code in LANGUAGES}
     voices: dict[str, dict[str, Iterator[Clip]]] = {
         name: {code: bilingual.recordings(path, held_out) for code, path in folders.items()}
         for name, folders in bilingual.RECORDED.items()
@@ -126,7 +126,7 @@ async def _hold(system: System, script: Script, backend: bool) -> list[Record]:
     records, clips, wire_format = [], script.clips, script.audio_format
     if not system.is_antiphon:
         # It takes only 24 kHz, so it is sent the sound that the line would have carried.
-        clips, wire_format = [_carried(clip, wire_format) for clip in clips], PCM_24K
+        clips, wire_format = [carried(clip, wire_format) for clip in clips], PCM_24K
     async with call(system.url, system.key, config, audio_format=wire_format) as caller:
         answering = asyncio.create_task(_answer_tasks(caller)) if backend else None
         try:
@@ -146,7 +146,7 @@ def is_in(answer: str, language: str) -> bool:
     return bool(answer) and language_of(answer, list(NAMES), "en") == language
 
 
-def _carried(clip: Clip, line: Format) -> Clip:
+def carried(clip: Clip, line: Format) -> Clip:
     sent = line.decode(line.encode(resample(clip.samples, RATE_HZ, line.rate)))
     return replace(clip, samples=resample(sent, line.rate, RATE_HZ))
 
@@ -156,7 +156,7 @@ async def _answer_tasks(caller: Caller) -> None:
     for index in itertools.count():
         task = (await caller.wait_for(partial(_tasks, caller, index), math.inf))[0].event
         changes = caller.events("antiphon.language.changed")
-        content = _RESULTS[changes[-1].event["language"] if changes else LANGUAGES[0]]
+        content = RESULTS[changes[-1].event["language"] if changes else LANGUAGES[0]]
         await caller.send(
             {
                 "type": "session.commentary.append",

@@ -1,6 +1,7 @@
 """Calls with the real models, on a supplied clock."""
 
 import copy
+import itertools
 import os
 import shutil
 from concurrent.futures import Future
@@ -18,11 +19,13 @@ from antiphon.inference.link.entries import (
     Prefer,
     Preferences,
     Say,
+    StopSpeech,
     TaskEnded,
     Unspoken,
 )
 from antiphon.inference.link.messages import VoiceFacts
 from load.bilingual import espeak
+from load.conversation import languages as measure
 from load.voices import speak
 from tests.voice.simulation import Call
 
@@ -118,3 +121,34 @@ def test_speech_waits_for_a_voice_that_is_loading(dial, engines):
     loading.set_result(john)
     parts.voices.get("juan").result(60)
     assert call.reply() == "Hola."
+
+
+@needs_espeak
+@pytest.mark.soak
+def test_the_benchmarks_held_out_calls(dial):
+    """With -s, it prints the benchmark's figure as it is when no load can change it."""
+    records = []
+    for script in itertools.islice(measure.scripts(held_out=True), 8):
+        call = dial([Policy(backend=True)], language=BOTH)
+        for language, clip in zip(measure.TURNS, script.clips, strict=True):
+            answer = answer_to(call, measure.carried(clip, script.audio_format))
+            if not (right := measure.is_in(answer, language)):
+                print(script.voice, clip.text, "|", call.heard(), "|", answer)
+            records.append(
+                {"language": language, "rate_hz": script.audio_format.rate, "right": right}
+            )
+    print(measure.describe(records))
+    assert sum(record["right"] for record in records) >= 29
+
+
+def answer_to(call, clip):
+    """The start of the reply, where a backend answers in the language that it is told of."""
+    before, end_ms = len(call.tasks("final")), call.say(clip).end_ms
+    call.until(lambda: call.said(end_ms) or call.tasks("final")[before:])
+    for task in call.tasks("final")[before:]:
+        result = measure.RESULTS[call.noted(Unspoken)[-1][1].language]
+        call.direct(Say(task.number, result, task=task.number), TaskEnded(task.number))
+    call.wait(1500)
+    call.direct(StopSpeech())
+    call.wait(300)
+    return call.said(end_ms)

@@ -125,9 +125,11 @@ def test_the_language_selects_a_like_voice(voice, preferences, expected):
     assert cast(voicing(voice, **preferences).for_text("4417")) == expected
 
 
-def test_with_no_spanish_voice_the_calls_own_speaks_it():
+def test_with_no_spanish_voice_the_calls_own_speaks_it(caplog):
     english = library(["amy", "joe"])
     assert (english.languages, english.choose("es", "joe")) == (["en", "es"], "joe")
+    english.choose("es-MX", "amy")
+    assert caplog.text.count("No Spanish voice is installed") == 1
 
 
 def test_a_late_result_is_spoken_in_its_own_language():

@@ -1,7 +1,6 @@
 """Decides by rule for a turn that is not in English, which is all that the fitted model reads."""
 
 import re
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from antiphon.inference.delegation.decision import Decision
@@ -33,7 +32,7 @@ class Idiom(NamedTuple):
 
 
 def decide(
-    text: str, idiom: Idiom, policy: Policy, tasks: Mapping[int, str], repeatable: bool, asked: bool
+    text: str, idiom: Idiom, policy: Policy, tasks: dict[int, str], repeatable: bool, asked: bool
 ) -> Decision:
     """`tasks` are those that the turn could correct. It may be the answer if we just `asked`."""
     wanted = bool(policy.tools) or policy.turns == "every"

@@ -29,10 +29,8 @@ class Pronunciations:
 
     def at(self, token: Token, place: Place) -> list[str]:
         """What to say for each token of the longest term that starts here, if one does."""
-        first = token.core.casefold()
-        for term, reading in self._by_first_word.get(first) or self._by_first_word.get(
-            first.removesuffix(_POSSESSIVE), ()
-        ):
+        first, terms = token.core.casefold(), self._by_first_word
+        for term, reading in terms.get(first) or terms.get(first.removesuffix(_POSSESSIVE), []):
             if (ending := _ending(term, token, place)) is not None:
                 # Word by word as far as that goes, so that the transcript keeps time.
                 lead = len(term) - 1

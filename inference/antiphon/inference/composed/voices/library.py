@@ -30,6 +30,7 @@ class Library:
         own = {code_of(facts.language) for facts in self.facts.values()}
         accented = {spoken for spoken, by in ACCENTS if by in own}
         self.languages = [code for code in NAMES if code in own | accented]
+        self._warned_of = {"en"}
         self._loader = ThreadPoolExecutor(1, "voices")
         self._loads = WeakValueDictionary[str, Future[Voice]]()
         self._recent = deque[Future[Voice]](maxlen=_KEPT_AFTER_USE)
@@ -60,6 +61,13 @@ class Library:
             facts = self.facts[name]
             return name == like, facts.language == tag, facts.register == own.register
 
+        if not native and code_of(tag) not in self._warned_of:
+            self._warned_of.add(code_of(tag))
+            log.warning(
+                "No %s voice is installed, so it is spoken with a heavy accent. "
+                "Add one with `antiphon voices install`.",
+                NAMES.get(code_of(tag), tag),
+            )
         return max(native or able, key=fit, default=like)
 
     def _load_or_default(self, name: str) -> Voice:
