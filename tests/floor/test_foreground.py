@@ -64,6 +64,12 @@ def test_a_caller_who_drops_their_voice_loses_nothing(crowded):
     assert foreground.caller.level_db < -30
 
 
+def test_one_loud_word_does_not_make_the_rest_background():
+    foreground = Foreground()
+    assert heard(foreground, voice(HIGH, -10, 6) + voice(LOW, -21, 90)) == 96
+    assert heard(foreground, voice(HIGH, -26)) == 40
+
+
 def test_a_caller_who_is_quiet_from_the_start_is_never_doubted():
     foreground = Foreground()
     assert [heard(foreground, voice(kind, -50)) for kind in (LOW, HIGH, LOW)] == [40] * 3

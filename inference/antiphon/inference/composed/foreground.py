@@ -5,7 +5,6 @@ back until it pauses, and is then given to the recogniser after all if it sounds
 are only ever compared with the caller's, so one who is quiet from the start is never doubted.
 """
 
-import heapq
 import math
 from collections import deque
 from dataclasses import replace
@@ -22,7 +21,7 @@ from antiphon.inference.link.entries import Voiceprint
 from antiphon.inference.link.pcm import level_db
 
 # How far below the caller a voice may be: in a quiet room, and while someone else is talking.
-NEAR_DB, _NEAR_IN_COMPANY_DB = 10, 8
+NEAR_DB, _NEAR_IN_COMPANY_DB = 8, 5
 # The detector is sure of a voice a little after its loudest frame.
 _ONSET_FRAMES = 100 // FRAME_MS
 # The soft end of a phrase is the caller's for this long, while someone else is talking.
@@ -34,8 +33,8 @@ _PHRASE_FRAMES, _MEASURED_FRAMES = 400 // FRAME_MS, 4000 // FRAME_MS
 _REVIEW_FRAMES = 3000 // FRAME_MS
 # How long after their last words someone else counts as talking, and as being there.
 _TALKING_FRAMES, _PRESENT_FRAMES = 5_000 // FRAME_MS, 60_000 // FRAME_MS
-# About 19 in 20 of a speaker's phrases are within the first distance, and half within the second.
-_MAY_BE_SAME, _SAME = 2.0, 1.0
+# About 9 in 10 of a speaker's phrases are within the first distance, and half within the second.
+_MAY_BE_SAME, _SAME = 1.8, 1.0
 # The mean of several phrases strays less than one does.
 _SAME_ON_AVERAGE = 1.5
 _LEARNING_SHARE = 0.3
@@ -49,9 +48,9 @@ class Foreground:
         # The other voice has talked over someone, as a caller who had gone quiet would not.
         self._other_intrudes = False
         self._since_other = self._since_near = math.inf
-        # The open utterance: its voiced frames, a heap of its highest levels, and how it began.
+        # The open utterance: its voiced frames, their levels, and how it began.
         self._frames = deque[Floats](maxlen=_MEASURED_FRAMES)
-        self._highest_db: list[float] = []
+        self._levels_db = deque[float](maxlen=_MEASURED_FRAMES)
         self._faint_level_db: float | None = None
         # The last utterance, if it was faint.
         self._last_faint: Voiceprint | None = None
@@ -83,12 +82,12 @@ class Foreground:
             self._run_is_tail = True
             self._restore(_SOFT_START_FRAMES)
             self._note(sound, heard_db)
-            if self._faint_level_db is not None and len(self._frames) == _REVIEW_FRAMES:
-                self._review()
             return sounds
         if claimed := self._follow_run(sound, contested=overlapping or in_utterance):
             return [sound] if in_utterance else claimed
         if in_utterance and (not crowded or self._since_near <= _TAIL_FRAMES):
+            if sound.voiced and self._since_near <= _TAIL_FRAMES:
+                self._note(sound, heard_db)
             return [sound]
         if not crowded:
             return [replace(sound, voiced=False, strong=False)]
@@ -104,9 +103,9 @@ class Foreground:
             )
             if self.caller is None or heard.level_db > self.caller.level_db + NEAR_DB:
                 self.caller = heard
-            elif not is_faint:
+            elif heard.level_db > self.caller.level_db - NEAR_DB:
                 self.caller = voiceprints.blend(self.caller, heard, _LEARNING_SHARE)
-            elif self._last_faint:
+            elif is_faint and self._last_faint:
                 # Once could be a mistake, which would let the whole background in.
                 both = voiceprints.blend(self._last_faint, heard, 0.5)
                 if voiceprints.distance(both, self.caller) <= _SAME_ON_AVERAGE:
@@ -114,8 +113,7 @@ class Foreground:
             self._last_faint = heard if is_faint else None
         if self.caller is None:
             self._end_run()
-        self._frames.clear()
-        self._highest_db, self._faint_level_db = [], None
+        self._forget_utterance()
 
     @property
     def _level_db(self) -> float:
@@ -123,22 +121,27 @@ class Foreground:
         known_db = self.caller.level_db if self.caller else -math.inf
         if self._faint_level_db is not None:
             known_db = self._faint_level_db
-        if len(self._highest_db) < voiceprints.LEVEL_FRAMES:
+        if len(self._levels_db) < _WORD_FRAMES:
             return known_db
-        return max(known_db, self._highest_db[0])
+        return max(known_db, voiceprints.usual_db(self._levels_db))
 
     def _note(self, sound: Sound, heard_db: float) -> None:
         self._frames.append(sound.audio)
-        full = len(self._highest_db) == voiceprints.LEVEL_FRAMES
-        (heapq.heappushpop if full else heapq.heappush)(self._highest_db, heard_db)
+        self._levels_db.append(heard_db)
+        if self._faint_level_db is not None and len(self._frames) == _REVIEW_FRAMES:
+            self._review()
+
+    def _forget_utterance(self) -> None:
+        self._frames.clear()
+        self._levels_db.clear()
+        self._faint_level_db = None
 
     def _review(self) -> None:
         """A faint voice was let in on little evidence, and one that talks on never ends a turn."""
         heard = voiceprints.measure(list(self._frames))
         if self.caller and voiceprints.distance(heard, self.caller) > _SAME_ON_AVERAGE:
             self._other, self._since_other, self._last_faint = heard, 0, None
-            self._frames.clear()
-            self._highest_db, self._faint_level_db = [], None
+            self._forget_utterance()
 
     def _follow_run(self, sound: Sound, contested: bool) -> list[Sound]:
         """Returns the run, if it ends here and is the caller's."""
@@ -179,7 +182,8 @@ class Foreground:
             is_caller = len(frames) >= _PHRASE_FRAMES and apart <= nearest
         if is_caller:
             self._frames.extend(frames)
-            self._highest_db, self._faint_level_db = [], heard.level_db
+            self._levels_db.clear()
+            self._faint_level_db = heard.level_db
             self._since_near = self._run_quiet
             self._restore(len(self._run))
         elif len(frames) >= _PHRASE_FRAMES:

@@ -1,7 +1,7 @@
 """Measures how a stretch of speech sounds, and how far apart two voices are. It needs no model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -10,10 +10,8 @@ from antiphon.inference.composed.models.whisper_encoder import SAMPLE_RATE_HZ
 from antiphon.inference.link.entries import Voiceprint
 from antiphon.inference.link.pcm import level_db
 
-# A voice's level is that which it reaches for this many frames, so a click does not count.
-LEVEL_FRAMES = 4
 # Vowels say most about a voice, and are least disturbed by another.
-_VOWEL_RANGE_DB, _MOST_VOWEL_FRAMES = 10, 48
+_VOWEL_RANGE_DB, _MOST_VOWEL_FRAMES = 6, 48
 _FFT_SAMPLES = 1024
 # What a telephone line carries.
 _EDGES = (np.geomspace(150, 3600, 17) * _FFT_SAMPLES / SAMPLE_RATE_HZ).astype(int)
@@ -23,12 +21,17 @@ _PERIODIC, _LEAST_PITCHES = 0.4, 3
 _PITCH_SEMITONES, _TIMBRE_DB = 4.0, 4.0
 
 
+def usual_db(levels_db: Collection[float]) -> float:
+    """The level of an ordinary vowel. People say a word or two far louder than the rest."""
+    return sorted(levels_db)[len(levels_db) * 7 // 10]
+
+
 def measure(frames: Sequence[Floats]) -> Voiceprint:
     """`frames` are consecutive, and at least two."""
-    levels_db = np.array([level_db(frame) for frame in frames[1:]])
-    loudest = np.argsort(-levels_db)[:_MOST_VOWEL_FRAMES]
-    level = float(levels_db[loudest[:LEVEL_FRAMES][-1]])
-    vowels = loudest[levels_db[loudest] >= level - _VOWEL_RANGE_DB]
+    levels_db = [level_db(frame) for frame in frames[1:]]
+    loudest = np.argsort(levels_db)[::-1][:_MOST_VOWEL_FRAMES]
+    level = usual_db(levels_db)
+    vowels = [at for at in loudest.tolist() if levels_db[at] >= level - _VOWEL_RANGE_DB]
     pairs = np.array([np.concat(frames[at : at + 2]) for at in vowels])
     power = np.abs(np.fft.rfft(pairs * np.hanning(pairs.shape[1]), _FFT_SAMPLES)) ** 2 + 1e-12
     timbre_db = 10 * np.log10(np.add.reduceat(power, _EDGES, axis=1)[:, :-1]).mean(axis=0)
