@@ -106,6 +106,11 @@ def test_rate_and_pronunciations_change_in_mid_call(dial):
     assert length_ms(slow[1:2]) > 2 * length_ms(slow[2:3])
 
 
+def test_a_term_may_be_longer_than_its_reading(dial):
+    words = recite(dial(pronunciations={"New York City": "Gotham"}), "New York City.")
+    assert [word.text for word in words] == ["New", "York", "City."]
+
+
 def test_speech_waits_for_a_voice_that_is_loading(dial, engines):
     john, parts = engines.parts.voices.standard["john"], copy.copy(engines.parts)
     juan = Stocked(stock()["john"].folder, VoiceFacts("es-ES", None, None))

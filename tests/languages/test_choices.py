@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from antiphon.inference.composed import catalog
+from antiphon.inference.composed.dialogue import Dialogue
 from antiphon.inference.composed.languages.tracker import Tracker
 from antiphon.inference.composed.languages.voicing import Voicing
 from antiphon.inference.composed.models.runtime import finish
@@ -20,7 +21,7 @@ from antiphon.inference.delegation.phrases import PHRASES
 from antiphon.inference.delegation.translations import TRANSLATIONS
 from antiphon.inference.delegation.wording import language_of
 from antiphon.inference.engine import StartError
-from antiphon.inference.link.entries import Policy, Preferences, Tool
+from antiphon.inference.link.entries import Policy, Preferences, Seed, Summary, Tool
 from antiphon.inference.link.languages import NAMES
 from antiphon.inference.link.messages import VoiceFacts
 
@@ -31,6 +32,15 @@ VOICES = {
     "ana": ("es-ES", "feminine"),
     "luz": ("es-MX", "feminine"),
 }
+
+
+class Letters:
+    footer = []  # noqa: RUF012
+
+    def encode(self, text):
+        return list(map(ord, text))
+
+    header = encode
 
 
 class Loaded:
@@ -222,3 +232,18 @@ def test_the_operator_says_what_the_language_model_speaks(monkeypatch):
     monkeypatch.setenv(catalog.FLUENT_VARIABLE, "Spanish")
     with pytest.raises(StartError, match="out of en,es"):
         catalog.fluent_languages()
+
+
+def test_the_language_model_is_not_shown_a_language_that_it_is_weak_in():
+    dialogue = Dialogue(Letters(), "Be brief.")
+    dialogue.is_unreadable = voicing(language=("en", "es")).is_unreadable
+    summary = Summary("Caller: My name is Ana.\nCaller: Vivo en la costa.")
+    talk = (
+        Seed("user", "¿Dónde está?"),
+        Seed("assistant", "Está en el norte."),
+        Seed("user", "Thanks."),
+    )
+    dialogue.recall([summary, *talk])
+    shown = "".join(map(chr, dialogue.prompt("").tokens))
+    assert "Ana" in shown and "Thanks." in shown
+    assert not any(word in shown for word in ("costa", "Dónde", "norte"))

@@ -88,8 +88,11 @@ def prepare(models: Sequence[str]) -> None:
     catalog.prepare(lambda line: print(line, file=sys.stderr))
     # A wrong setting stops the server here, where a worker would be restarted for ever.
     from antiphon.inference.composed.context import history_tokens
+    from antiphon.inference.composed.voices.installed import stock
 
     history_tokens()
+    catalog.fluent_languages()
+    stock()
     if device == "cuda":
         catalog.fetch(catalog.RECOGNISER)
 

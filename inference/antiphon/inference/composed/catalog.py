@@ -163,13 +163,17 @@ def _download(source: Source, files: list[str]) -> Path:
         if not _missing(Path(cached), files):
             return Path(cached)
     try:
-        return Path(snapshot_download(source.repository, allow_patterns=files))
+        folder = Path(snapshot_download(source.repository, allow_patterns=files))
     except Exception as error:
         cause = first_line(error.__cause__ or error)
         raise StartError(
             f"Cannot download {source.name} from Hugging Face ({cause}). "
             f"Check the network and try again, or set {FOLDER_VARIABLE} to a folder of models."
         ) from error
+    # One repository holds all the voices, so a wrong name is no error to the hub.
+    if source.kind == "piper" and _missing(folder, files):
+        raise StartError(f"{source.repository} has no voice {source.name}. Check the name.")
+    return folder
 
 
 def first_line(error: BaseException) -> str:

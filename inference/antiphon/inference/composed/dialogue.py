@@ -309,6 +309,7 @@ class Dialogue:
 
     def _set_summary(self, text: str) -> None:
         chat = self._chat
+        text = "\n".join(line for line in text.split("\n") if not self.is_unreadable(line))
         notes = chat.encode(_SUMMARY_HEADING + text)[: self._history_tokens // 2]
         self._summary = chat.header("user") + notes + chat.footer
         self.revision += 1

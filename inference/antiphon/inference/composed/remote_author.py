@@ -9,12 +9,17 @@ from concurrent.futures import Future
 import httpx2
 
 from antiphon.inference.composed.author import MOST_REPLY_TOKENS, Draft
-from antiphon.inference.composed.catalog import LANGUAGE_MODEL_VARIABLE, URL_VARIABLE
+from antiphon.inference.composed.catalog import (
+    LANGUAGE_MODEL_VARIABLE,
+    URL_VARIABLE,
+    fluent_languages,
+)
 from antiphon.inference.composed.cues import Ending
 from antiphon.inference.composed.dialogue import Prompt
 from antiphon.inference.composed.models.chat import Chat
 from antiphon.inference.composed.models.runtime import Steps
-from antiphon.inference.delegation.phrases import PHRASES
+from antiphon.inference.delegation.phrases import Phrases
+from antiphon.inference.delegation.wording import language_of
 from antiphon.inference.engine import StartError
 from antiphon.inference.threads import start_vital
 
@@ -109,8 +114,14 @@ class _RemoteDraft:
         if done and not self._request.cancelled() and (fault := self._request.exception()):
             # The call goes on, since the next turn may well work.
             log.warning("The language model's server %s", _cause(fault))
-            text = f"{text}\n{PHRASES['failed'][0]}"
+            text = f"{text}\n{self._apology()}"
         return text, done
+
+    def _apology(self) -> str:
+        tokens, turn, phrases = self._prompt.tokens, self._prompt.turn, Phrases()
+        asked = self._author.chat.decode(tokens[turn.start : turn.stop])
+        phrases.language = language_of(asked, sorted(fluent_languages()), "en")
+        return phrases.next("failed", 0)
 
     def cancel(self) -> None:
         self._cancelled = True

@@ -1,6 +1,7 @@
 """Does the work of `antiphon voices`, which loads no model itself. Prints the voices as JSON."""
 
 import json
+import os
 import sys
 
 from antiphon.inference.composed.voices import installed
@@ -8,6 +9,8 @@ from antiphon.inference.engine import StartError
 
 
 def main() -> None:
+    # The hub would warn of a model card that is not there, which is no fault.
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     action, options = sys.argv[1], json.loads(sys.argv[2])
     if action == "install":
         voices = dict([installed.install(**options)])
