@@ -132,6 +132,7 @@ async def _hold(system: System, script: Script, backend: bool) -> list[Record]:
         try:
             for language, clip in zip(TURNS, clips, strict=True):
                 record = await trials.question(caller, clip)
+                await caller.quiet()  # The rest of a long reply is not to count for the next turn.
                 right = is_in(record["answer"], language)
                 about = {"voice": script.voice, "rate_hz": script.audio_format.rate}
                 records.append(record | about | {"language": language, "right": right})

@@ -6,7 +6,7 @@ call that allows English, `english` follows it.
 
 TRANSLATIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "es": {
-        "english": ("Puedo atenderle en inglés.",),
+        "english": ("Solo hablo inglés.",),
         "holding": ("Un momento.", "A ver.", "Un segundo.", "Ya voy."),
         "waiting": (
             "Sigo trabajando en eso.",
@@ -20,7 +20,7 @@ TRANSLATIONS: dict[str, dict[str, tuple[str, ...]]] = {
             "Perdón, he tenido un problema con eso.",
         ),
         "unable": (
-            "Lo siento, en esta llamada no puedo ayudarle en español.",
+            "Lo siento, no puedo ayudarle en español.",
             "Perdón, por ahora no puedo responder en español.",
         ),
     },
