@@ -40,13 +40,13 @@ _REMARKS = {
         "Where are my keys?",
     ),
     True: (
-        "Can somebody get the door?",
-        "The council has voted to close the bridge for repairs until the spring.",
-        "Stop it, you two.",
-        "What time does the match start?",
-        "She said the parcel was left with a neighbour, but nobody has seen it.",
-        "Dinner is nearly ready.",
-        "Hey, have you seen my charger anywhere?",
+        "Could one of you answer the phone?",
+        "Trains on the coast line are running up to an hour late this evening.",
+        "Hang on, that one is mine.",
+        "Who left the window open?",
+        "He says the plumber can come on Friday, but only after lunch.",
+        "The kettle has just boiled.",
+        "Sorry, is anybody sitting here?",
     ),
 }
 
@@ -85,7 +85,7 @@ def scenes(material: Material, count: int) -> list[Scene]:
     """Goes through the pairs of voices, the two rates and the two kinds of second speaker."""
     cases, draw = material.cases, random.Random(0)
     pairs = itertools.cycle(itertools.permutations(cases.voices, 2))
-    questions = itertools.cycle(cases.questions.items())
+    questions = itertools.cycle(reversed(cases.questions.items()))
     texts, result = _REMARKS[cases is held_out_cases.CASES], []
     for number, (own, other) in enumerate(itertools.islice(pairs, count)):
         asked = [(speak(text, own), answer) for text, answer in itertools.islice(questions, 2)]
@@ -175,6 +175,7 @@ async def _go_quiet(caller: Caller, scene: Scene) -> Record:
     """The caller asks one question at their usual level, and the next 15 dB lower."""
     (usual, _), (quiet, _) = scene.questions
     await trials.question(caller, usual)
+    await caller.quiet(scoring.PUNCTUATION_GAP_MS)
     return await trials.question(caller, quieter(quiet, BELOW_DB))
 
 
@@ -183,11 +184,15 @@ def describe(records: list[Record]) -> str:
     minutes = sum(record["seconds"] for record in records) / 60
     asked = [one for record in records for one in record["questions"]]
     right = sum(one["right"] for one in asked)
+    # A system that waits for the second speaker to finish makes no false move, and no true one.
+    unanswered = sum(not one["answer"] for one in asked)
     return (
         f"{moves / minutes:.1f} a minute ({moves} in {minutes:.1f} min); "
-        f"{right} of {len(asked)} questions answered right"
+        f"of {len(asked)} questions, {unanswered} unanswered and {right} right"
     )
 
 
 def describe_quiet(records: list[Record]) -> str:
-    return f"{sum(bool(record['answer']) for record in records)} of {len(records)}"
+    return (
+        f"{sum(bool(record['heard'] and record['answer']) for record in records)} of {len(records)}"
+    )

@@ -51,8 +51,9 @@ def test_a_turn_ends_although_the_background_talks_on():
     assert 40 <= heard(foreground, voice(LOW, -20) + voice(HIGH, -35, 300)) <= 55
 
 
-def test_so_does_the_first_turn_of_a_call():
-    assert 40 <= heard(Foreground(), voice(LOW, -20) + voice(HIGH, -35, 300)) <= 95
+@pytest.mark.parametrize("other", [HIGH, LOW])
+def test_so_does_the_first_turn_of_a_call_even_if_the_voices_are_alike(other):
+    assert 40 <= heard(Foreground(), voice(LOW, -20) + voice(other, -35, 300)) <= 95
 
 
 @pytest.mark.parametrize("crowded", [False, True])

@@ -38,6 +38,8 @@ _MAY_BE_SAME, _SAME = 1.8, 1.0
 # The mean of several phrases strays less than one does.
 _SAME_ON_AVERAGE = 1.5
 _LEARNING_SHARE = 0.3
+# A caller who had gone quiet would not talk over others more often than this.
+_FEW_INTRUSIONS = 2
 
 
 class Foreground:
@@ -45,8 +47,8 @@ class Foreground:
         self.caller: Voiceprint | None = None
         self.admits: Literal["all", "near", "none"] = "near"
         self._other: Voiceprint | None = None
-        # The other voice has talked over someone, as a caller who had gone quiet would not.
-        self._other_intrudes = False
+        # How often the other voice has talked over someone.
+        self._intrusions = 0
         self._since_other = self._since_near = math.inf
         # The open utterance: its voiced frames, their levels, and how it began.
         self._frames = deque[Floats](maxlen=_MEASURED_FRAMES)
@@ -59,7 +61,7 @@ class Foreground:
         self._run_voiced = self._run_quiet = 0
         self._run_is_tail = self._run_intrudes = False
         # The latest frames that were silenced, each with its sound.
-        self._silenced = deque[tuple[Floats, Floats]](maxlen=_MEASURED_FRAMES)
+        self._silenced = deque[tuple[Floats, Floats]](maxlen=_SOFT_START_FRAMES)
 
     def sift(self, sound: Sound, in_utterance: bool, overlapping: bool) -> list[Sound]:
         """The frame as the recogniser is to have it, after any earlier ones that it must rehear."""
@@ -80,11 +82,13 @@ class Foreground:
             sounds = [*self._run, sound] if soft_start else [sound]
             self._end_run()
             self._run_is_tail = True
-            self._restore(_SOFT_START_FRAMES)
+            # In place, since the listener has these frames already.
+            while self._silenced:
+                np.copyto(*self._silenced.pop())
             self._note(sound, heard_db)
             return sounds
-        if claimed := self._follow_run(sound, contested=overlapping or in_utterance):
-            return [sound] if in_utterance else claimed
+        if claimed := self._follow_run(sound, in_utterance, overlapping):
+            return claimed
         if in_utterance and (not crowded or self._since_near <= _TAIL_FRAMES):
             if sound.voiced and self._since_near <= _TAIL_FRAMES:
                 self._note(sound, heard_db)
@@ -97,10 +101,8 @@ class Foreground:
     def close(self, had_words: bool) -> None:
         """The utterance is over. Its words show how the caller sounds."""
         if had_words and len(self._frames) >= _PHRASE_FRAMES:
-            heard, is_faint = (
-                voiceprints.measure(list(self._frames)),
-                self._faint_level_db is not None,
-            )
+            heard = voiceprints.measure(list(self._frames))
+            is_faint = self._faint_level_db is not None
             if self.caller is None or heard.level_db > self.caller.level_db + NEAR_DB:
                 self.caller = heard
             elif heard.level_db > self.caller.level_db - NEAR_DB:
@@ -111,8 +113,6 @@ class Foreground:
                 if voiceprints.distance(both, self.caller) <= _SAME_ON_AVERAGE:
                     self.caller = structs.replace(self.caller, level_db=both.level_db)
             self._last_faint = heard if is_faint else None
-        if self.caller is None:
-            self._end_run()
         self._forget_utterance()
 
     @property
@@ -143,12 +143,12 @@ class Foreground:
             self._other, self._since_other, self._last_faint = heard, 0, None
             self._forget_utterance()
 
-    def _follow_run(self, sound: Sound, contested: bool) -> list[Sound]:
+    def _follow_run(self, sound: Sound, in_utterance: bool, overlapping: bool) -> list[Sound]:
         """Returns the run, if it ends here and is the caller's."""
         self._run.append(sound)
         self._run_quiet = 0 if sound.voiced else self._run_quiet + 1
         self._run_voiced += sound.voiced
-        self._run_intrudes |= sound.voiced and contested
+        self._run_intrudes |= sound.voiced and (in_utterance or overlapping)
         paused = self._run_quiet >= _PAUSE_FRAMES
         if not self._run_voiced:
             self._run_is_tail &= not paused
@@ -158,44 +158,37 @@ class Foreground:
         if not paused and self._run_voiced < _ENOUGH_FRAMES:
             return []
         too_little = self._run_voiced < _WORD_FRAMES or (paused and self._run_is_tail)
-        run = list(self._run) if not too_little and self._claims_run() else []
+        run = list(self._run) if not too_little and self._claims_run(in_utterance) else []
         self._end_run()
         return run
 
-    def _claims_run(self) -> bool:
+    def _claims_run(self, in_utterance: bool) -> bool:
         frames = [sound.audio for sound in self._run if sound.voiced]
-        heard, caller = voiceprints.measure(frames), self.caller
-        if caller is None or self._level_db > caller.level_db + NEAR_DB:
-            caller = voiceprints.measure(list(self._frames))
+        heard = voiceprints.measure(frames)
         other = self._other if self._since_other < _PRESENT_FRAMES else None
-        apart = voiceprints.distance(heard, caller)
         mean = voiceprints.blend(other, heard, _LEARNING_SHARE) if other else heard
-        intrudes = self._run_intrudes
         if other is None:
-            is_caller = apart <= (_SAME if intrudes else _MAY_BE_SAME)
-        elif voiceprints.distance(mean, caller) <= (
-            _SAME if self._other_intrudes else _SAME_ON_AVERAGE
-        ):
-            is_caller = apart <= _MAY_BE_SAME
+            self._intrusions = 0
+        # One who runs on from the caller's own words would keep their turn from ever ending.
+        if in_utterance or (caller := self.caller) is None:
+            is_caller = False
         else:
-            nearest = min(_SAME, voiceprints.distance(heard, other))
-            is_caller = len(frames) >= _PHRASE_FRAMES and apart <= nearest
+            apart, in_turn = voiceprints.distance(heard, caller), not self._run_intrudes
+            alike = other is None or voiceprints.distance(mean, caller) <= _SAME_ON_AVERAGE
+            if in_turn and alike and self._intrusions <= _FEW_INTRUSIONS:
+                is_caller = apart <= _MAY_BE_SAME
+            else:
+                nearer = other is None or apart < voiceprints.distance(heard, other)
+                is_caller = nearer and apart <= _SAME and len(frames) >= _PHRASE_FRAMES
         if is_caller:
             self._frames.extend(frames)
             self._levels_db.clear()
             self._faint_level_db = heard.level_db
             self._since_near = self._run_quiet
-            self._restore(len(self._run))
         elif len(frames) >= _PHRASE_FRAMES:
-            self._other_intrudes = intrudes or bool(other and self._other_intrudes)
+            self._intrusions += self._run_intrudes
             self._other, self._since_other, self._last_faint = mean, 0, None
         return is_caller
-
-    def _restore(self, frames: int) -> None:
-        """Gives the latest silenced frames their sound back, in place: the listener has them."""
-        for silence, audio in list(self._silenced)[-frames:]:
-            np.copyto(silence, audio)
-        self._silenced.clear()
 
     def _end_run(self) -> None:
         self._run.clear()
