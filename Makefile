@@ -34,8 +34,9 @@ lint: test-js
 test-light test-spoken:
 	$(BIN)/pytest -m "$(@:test-%=%) and not soak"
 
+# On one thread: a model's second thread would only spin while the other lane has its core.
 test-computed:
-	nice -n 19 $(BIN)/pytest -m "computed and not soak"
+	PYTHON_CPU_COUNT=1 OMP_NUM_THREADS=1 nice -n 19 $(BIN)/pytest -m "computed and not soak"
 
 test-js: sdk_js/node_modules
 	$(BIOME)
