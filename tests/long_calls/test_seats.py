@@ -146,5 +146,5 @@ def test_a_worker_that_is_draining_too_is_no_room_for_a_drain():
     for worker in fleet.workers:
         worker.drain()
     workers = {worker.relay.worker_id: worker.relay.report() for worker in fleet.workers}
-    report = SimpleNamespace(accepting=True, workers=workers)
+    report = SimpleNamespace(accepting=True, strain=None, workers=workers)
     assert has_room([report], "echo") and not has_room([report], "echo", "worker-0")

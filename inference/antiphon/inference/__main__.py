@@ -7,7 +7,6 @@ a question in the place of serving.
 
 import argparse
 import gc
-import logging
 import os
 import signal
 import sys
@@ -23,6 +22,7 @@ from antiphon.inference.echo import EchoEngine
 from antiphon.inference.engine import Engine, StartError
 from antiphon.inference.link.connection import SECRET_VARIABLE
 from antiphon.inference.link.entries import COMPOSED, DEFAULT_MODELS, ECHO, MODELS, NATIVE
+from antiphon.inference.link.logs import start_logging
 from antiphon.inference.worker import serve
 
 if TYPE_CHECKING:
@@ -105,7 +105,7 @@ def main() -> None:
     parser.add_argument("--socket", type=Path, default="worker.sock")
     parser.add_argument("--capacity", type=int, help="most sessions of each model")
     args = parser.parse_args()
-    logging.basicConfig(format=f"%(asctime)s {args.id} %(levelname)s %(message)s")
+    start_logging(args.id)
     if args.command == "prepare":
         prepare(args.models)
         return

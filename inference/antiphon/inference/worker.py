@@ -2,9 +2,11 @@
 
 import asyncio
 import logging
+import os
 import signal
 import sys
 from collections.abc import Mapping
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from antiphon.inference.engine import Engine
 from antiphon.inference.link.connection import Connection
 from antiphon.inference.link.messages import Drain, Duty, Load, ToWorker, Welcome
 from antiphon.inference.scheduler import Scheduler
+from antiphon.inference.stopwatch import Stopwatch
 
 log = logging.getLogger(__name__)
 
@@ -25,21 +28,26 @@ class _Worker:
         self._id, self._secret = worker_id, secret
         self._offers = {name: engine.offer for name, engine in engines.items()}
         self._scheduler = Scheduler(engines)
+        self._stopwatch = Stopwatch(self._scheduler)
         self._links: set[Connection[ToWorker]] = set()
         self._duty: Duty = "serving"
         self._leaving = False
+        self._labels = (
+            os.environ.get("ANTIPHON_WORKER_VERSION", "").strip() or metadata.version("antiphon"),
+            os.environ.get("ANTIPHON_REGION", "").strip() or "default",
+        )
 
     def accept(self) -> Connection[ToWorker]:
         def greet() -> None:
             self._links.add(link)
-            link.send(Welcome(self._id, self._offers, self._duty))
+            link.send(Welcome(self._id, self._offers, self._duty, *self._labels))
 
         def answer(message: ToWorker) -> None:
             if isinstance(message, Drain):
                 self._drain(message.on or self._leaving)
                 link.send(Load(self._scheduler.sessions, self._duty))
             else:
-                for reply in self._scheduler.handle(link, message):
+                for reply in self._stopwatch.handle(link, message):
                     link.send(reply)
 
         def closed(fault: Exception | None) -> None:
@@ -72,7 +80,7 @@ class _Worker:
         if duty != self._duty:
             self._duty = duty
             for link in self._links:
-                link.send(Welcome(self._id, self._offers, duty))
+                link.send(Welcome(self._id, self._offers, duty, *self._labels))
 
 
 async def serve(

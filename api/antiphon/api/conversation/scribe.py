@@ -26,6 +26,7 @@ MAX_ACTIVITIES, MAX_ACTIVITY_CHARS = 8_192, 4 << 20
 MAX_FIELD_CHARS = 16 << 10
 # A client need not answer a call.
 _MAX_OPEN_CALLS = 512
+_MAX_TIMINGS = 64
 
 
 class Scribe:
@@ -45,6 +46,9 @@ class Scribe:
         self._activities, self._chars = Allowance(MAX_ACTIVITIES), Allowance(MAX_ACTIVITY_CHARS)
         # Times come in whole frames, so there are few different ones.
         self.replies_ms = Counter[int]()
+        # For telemetry to take: the stages of each reply, and how long each delegation took.
+        self.timings = deque[dict[str, int] | int](maxlen=_MAX_TIMINGS)
+        self._delegated_ms: dict[str, int] = {}
 
     def hear(self, word: Word) -> None:
         self._turns.hear(word, self.now_ms)
@@ -65,6 +69,7 @@ class Scribe:
 
     def replied(self, start_ms: int, stages_ms: dict[str, int], late_frames: int) -> None:
         self.replies_ms[latency_ms := sum(stages_ms.values())] += 1
+        self.timings.append(stages_ms)
         name = f"reply_{self.replies_ms.total()}"
         self._note(name, "reply", start_ms=start_ms, latency_ms=latency_ms, stages_ms=stages_ms)
         self._add_figures(late_frames)
@@ -73,12 +78,16 @@ class Scribe:
         """Takes every event of delegation, also those that the client is not sent."""
         match event:
             case events.DelegationCreated(delegation=about):
+                self._delegated_ms[about.id] = self.now_ms
                 fields = {"target": about.target, "start_ms": event.offset_ms}
                 self._note(about.id, "delegation", status="running", **fields)
             case events.TaskText():
                 self._note(event.delegation_id, "delegation", text=self._excerpt(event.text))
             case events.DelegationEnded():
                 name = event.delegation_id
+                since_ms = self._delegated_ms.pop(name, None)
+                if since_ms is not None and event.outcome in ("completed", "failed"):
+                    self.timings.append(self.now_ms - since_ms)
                 self._note(name, "delegation", status=event.outcome, end_ms=self.now_ms)
             case events.ToolCalled(status="running"):
                 self._begin_call(event.delegation_id, event.call_id, event.name, "webhook")

@@ -1,14 +1,11 @@
 """What the api and media programs share as children of `antiphon serve`."""
 
 import asyncio
-import logging
 import signal
 import sys
 from collections.abc import Callable
 
-
-def start_logging(member_id: str) -> None:
-    logging.basicConfig(format=f"%(asctime)s {member_id} %(levelname)s %(message)s")
+from antiphon.inference.link.logs import start_logging as start_logging
 
 
 def on_stop(*, terminated: Callable[[], object], orphaned: Callable[[], object]) -> None:

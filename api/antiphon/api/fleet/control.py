@@ -19,6 +19,7 @@ from antiphon.api.media.webrtc.terms import Identity, Terms
 from antiphon.api.protocol.errors import ErrorBody, ProtocolError
 from antiphon.api.protocol.limits import MAX_SESSION_S
 from antiphon.api.protocol.permissions import Via
+from antiphon.api.telemetry.readings import Read, Readings, Strain
 from antiphon.inference.link.connection import Connection, LinkError
 from antiphon.inference.link.entries import Record
 from antiphon.inference.link.messages import Duty, ModelOffer
@@ -40,6 +41,10 @@ class WorkerReport(Record, frozen=True):
     offers: dict[str, ModelOffer]
     duty: Duty
     silent_s: float
+    version: str = ""
+    region: str = ""
+    # The engines of which a switch, a pin or a shadow run keeps new sessions from it.
+    closed: tuple[str, ...] = ()
 
 
 class Report(Record, frozen=True):
@@ -52,6 +57,7 @@ class Report(Record, frozen=True):
     late_ticks: int
     workers: dict[str, WorkerReport]
     has_resumable: bool = False
+    strain: Strain | None = None
 
 
 class Follow(Record, frozen=True):
@@ -249,6 +255,10 @@ class Handover(Record, frozen=True):
     longest_s: int = MAX_SESSION_S
     after: int | None = None
 
+    @property
+    def starts_call(self) -> bool:
+        return self.via is Via.SOCKET and self.after is None
+
 
 type Request = (
     Ask
@@ -259,6 +269,7 @@ type Request = (
     | Count
     | Enforce
     | Steer
+    | Read
     | Begin
     | Bequeath
     | Revive
@@ -271,7 +282,9 @@ type Request = (
     | Attend
     | Progress
 )
-type Answer = Report | Pages | Takes | Done | Census | Outcome | Found | Tickets | Findings
+type Answer = (
+    Report | Pages | Takes | Done | Census | Outcome | Found | Tickets | Findings | Readings
+)
 
 
 class MediaClient:

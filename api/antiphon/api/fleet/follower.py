@@ -12,6 +12,7 @@ from antiphon.api.fleet.bookkeeping import BOOKKEEPERS
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.store.database import Database, first_line
 from antiphon.api.store.sessions import Owner, close_orphans, store_pages
+from antiphon.api.telemetry.readings import Read, Readings, Strain
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ class Follower:
         # As last reported, plus those handed over since.
         self.connections = 0
         self.has_resumable = False
+        self.strain: Strain | None = None
         # What a process must know before it gets its first call.
         self.greeting: Callable[[], control.Steer] | None = None
         self._roster, self._database = roster, database
@@ -54,6 +56,7 @@ class Follower:
     async def report(self) -> control.Report | None:
         if report := await self._request(control.Ask(), control.Report):
             self.connections, self.has_resumable = report.connections, report.has_resumable
+            self.strain = report.strain
         return report
 
     async def connect(self) -> control.MediaClient:
@@ -92,6 +95,9 @@ class Follower:
 
     async def steer(self, request: control.Steer) -> control.Findings | None:
         return await self._request(request, control.Findings)
+
+    async def readings(self) -> Readings | None:
+        return await self._request(Read(), Readings)
 
     async def catch_up(self) -> None:
         """Stores what the journals hold now. What it cannot store, media offers again."""

@@ -6,13 +6,18 @@ Media closes that connection once it holds the socket, and only then does api le
 import asyncio
 import os
 import socket
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
 from antiphon.api.fleet.control import ANSWER_TIMEOUT_S, Handover
 
-_TAKEN = b"+"
+_TAKEN, _DECLINED = b"+", b"-"
+
+
+class Declined(ConnectionError):
+    """The media process has no time for a new call."""
 
 
 async def give(path: Path, descriptor: int, handover: Handover) -> None:
@@ -24,11 +29,15 @@ async def give(path: Path, descriptor: int, handover: Handover) -> None:
         async with asyncio.timeout(ANSWER_TIMEOUT_S):
             await loop.sock_connect(line, str(path))
             socket.send_fds(line, [msgspec.msgpack.encode(handover)], [client.fileno()])
-            if await loop.sock_recv(line, 1) != _TAKEN:
+            if (answer := await loop.sock_recv(line, 1)) == _DECLINED:
+                raise Declined
+            if answer != _TAKEN:
                 raise ConnectionError("the media process did not take the socket")
 
 
-async def take(line: socket.socket) -> tuple[socket.socket, Handover]:
+async def take(
+    line: socket.socket, wanted: Callable[[Handover], bool]
+) -> tuple[socket.socket, Handover]:
     """Reads one handover from a connection that api made. Raises `OSError` if none comes."""
     loop = asyncio.get_running_loop()
     with line:
@@ -45,9 +54,12 @@ async def take(line: socket.socket) -> tuple[socket.socket, Handover]:
         client = socket.socket(fileno=descriptors[0])
         try:
             client.set_inheritable(False)
+            if not wanted(given := msgspec.msgpack.decode(message, type=Handover)):
+                line.send(_DECLINED)
+                raise Declined
             line.send(_TAKEN)
         except OSError:
-            # api gave up waiting, and has answered the client itself.
+            # api answers the client itself, or gave up waiting and has done so.
             client.close()
             raise
-        return client, msgspec.msgpack.decode(message, type=Handover)
+        return client, given

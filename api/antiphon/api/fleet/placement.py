@@ -27,11 +27,11 @@ def has_room(reports: Collection[Report], model: str, apart_from: str | None = N
     def in_use(worker_id: str) -> int:
         return sum(report.workers[worker_id].sessions.get(model, 0) for report in reports)
 
-    for report in (report for report in reports if report.accepting):
+    for report in (report for report in reports if report.accepting and not report.strain):
         able = {
             worker_id: worker
             for worker_id, worker in report.workers.items()
-            if model in worker.capacity and worker_id != apart_from
+            if model in worker.capacity and model not in worker.closed and worker_id != apart_from
             if not (apart_from and worker.duty == "draining")
         }
         chosen = on_duty(able.values())

@@ -94,6 +94,7 @@ async def serve(
             gateway.tools.run(),
             gateway.courier.run(),
             gateway.warden.run(),
+            gateway.monitor.run(),
             gateway.steward.run(),
             Resumes(gateway).run(),
             sweep(gateway.database, gateway.recordings),

@@ -33,6 +33,10 @@ def uses_subprotocol(connection: HTTPConnection) -> bool:
     return SUBPROTOCOL in connection.scope.get("subprotocols", ())
 
 
+def bears(connection: HTTPConnection, key: str) -> bool:
+    return hmac.compare_digest(_bearer(connection).encode(), key.encode())
+
+
 def scope_for(request: Request, read: Scope, write: Scope) -> Scope:
     return read if request.method in ("GET", "HEAD") else write
 
@@ -100,7 +104,7 @@ class Credentials:
             message = "No API key was given. Send it as 'Authorization: Bearer KEY'."
             raise ProtocolError("invalid_api_key", message)
         _check_origin(connection)
-        if hmac.compare_digest(token.encode(), self._roster.local_key.encode()) or (
+        if bears(connection, self._roster.local_key) or (
             allow_playground and playground.is_valid(self._roster, token)
         ):
             return self._local_caller

@@ -21,7 +21,13 @@ from antiphon.api.fleet.rollout.steward import Steward
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.outbox.courier import Courier
-from antiphon.api.protocol.errors import ProtocolError, ServerError, excerpt, too_many_connections
+from antiphon.api.protocol.errors import (
+    ProtocolError,
+    ServerError,
+    excerpt,
+    no_time,
+    too_many_connections,
+)
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
 from antiphon.api.protocol.permissions import Via
 from antiphon.api.records.recordings import Recordings
@@ -32,6 +38,7 @@ from antiphon.api.store.database import Database
 from antiphon.api.store.sessions import find_session
 from antiphon.api.store.tables import SessionRow
 from antiphon.api.store.vault import open_vault
+from antiphon.api.telemetry.monitor import Monitor
 from antiphon.inference.link.messages import ModelOffer
 
 _SESSION_ID = re.compile(r"live_[A-Za-z0-9_-]{1,128}")
@@ -73,6 +80,7 @@ class Gateway:
         self.followers = {one: Follower(one, roster, database) for one in roster.ids("media")}
         self.warden = Warden(database, roster.gateway_id, self.followers.values())
         self.steward = Steward(database, self.followers.values())
+        self.monitor = Monitor(self.followers.values())
         self.endpoints = Endpoints(database, vault := open_vault())
         self.poster = Poster(database, vault, self.tools.sender)
         self.courier.register(announce.KIND, self.poster.send, at_once=AT_ONCE)
@@ -99,7 +107,7 @@ class Gateway:
 
     async def least_busy(self) -> tuple[Follower, control.Report]:
         for follower in self._by_load():
-            if (report := await follower.report()) and report.accepting:
+            if (report := await follower.report()) and report.accepting and not report.strain:
                 follower.connections += 1
                 return follower, report
         raise self._no_room()
@@ -123,6 +131,9 @@ class Gateway:
 
     async def open_socket(self, upgrade: Upgrade, caller: Caller, response: bytes) -> None:
         """Admits a session that the client is to start on this socket."""
+        # So that a flood of calls which cannot be taken costs the database no writes.
+        if (live := self._by_load()) and all(follower.strain for follower in live):
+            raise self._no_room()
         async with self.warden.admission(session_id := new_session_id(), caller) as longest_s:
             given = control.Handover(caller, response, Via.SOCKET, session_id, longest_s)
             await self.hand_over(upgrade, given)
@@ -136,6 +147,9 @@ class Gateway:
             path = self.roster.handover_path(follower.media_id)
             try:
                 await handover.give(path, upgrade.descriptor(), given)
+            except handover.Declined:
+                follower.strain = follower.strain or "media"
+                continue
             except OSError:
                 continue
             upgrade.let_go()
@@ -184,4 +198,6 @@ class Gateway:
     def _no_room(self) -> ServerError:
         live = self._by_load()
         full = live and live[0].connections >= MAX_CONNECTIONS
-        return too_many_connections() if full else unavailable()
+        strain = next((follower.strain for follower in live if follower.strain), None)
+        self.monitor.totals.refusals["connections" if full else strain or "unavailable"] += 1
+        return too_many_connections() if full else no_time() if strain else unavailable()

@@ -20,6 +20,7 @@ from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.events import event_routes
 from antiphon.api.http.gateway import Gateway
+from antiphon.api.http.metrics import metrics_route
 from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.records import Records
 from antiphon.api.http.resumes import Resumes
@@ -100,6 +101,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
     routes = [
         Route("/health/live", live),
         Route("/health/ready", ready),
+        metrics_route(gateway.monitor, credentials),
         Route("/v1/models", list_models),
         voice_route(gateway, credentials),
         Route("/v1/live/client_secrets", starts.create_secret, methods=["POST"]),

@@ -20,7 +20,7 @@ async def main(media_id: str, udp: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    start_logging(sys.argv[1])
+    start_logging(sys.argv[1], never_wait=True)
     # Neither building these nor a full collection over the loaded libraries fits in a frame.
     for codec in G711_CODECS.values():
         g711_tables(codec)

@@ -49,6 +49,10 @@ class Dispatch:
         self._send: Send | None = None
         self._heard_s = -math.inf
 
+    @property
+    def open_jobs(self) -> int:
+        return len(self._jobs)
+
     def submit(
         self, message: Order | Drop, deliver: Callable[[int, News], None], now_s: float
     ) -> None:

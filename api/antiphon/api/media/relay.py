@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import time
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from antiphon.api.fleet.control import WorkerReport
 from antiphon.api.media.input_buffer import FRAME_S
+from antiphon.api.telemetry.trips import Trips
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.connection import Connection, LinkError
 
@@ -38,6 +40,7 @@ class Relay:
         self.arrivals: list[tuple[str, int]] = []
         self.duty: link.Duty = "serving"
         self.late_frames = 0
+        self.trips = Trips()
         self._path, self._secret = path, secret
         self._offers: dict[str, link.ModelOffer] = {}
         self._ticks = 0
@@ -92,7 +95,7 @@ class Relay:
             self._link.abort(LinkError("it stopped answering"))
             return
         if frames or self._ticks % IDLE_TICKS == 0:
-            self.send(link.Tick(frames))
+            self.send(link.Tick(frames, time.monotonic()))
         if self.frozen:
             for (_, epoch), seats in list(self.seats.items()):
                 seats.frozen(epoch)
@@ -113,12 +116,17 @@ class Relay:
             late_frames=self.late_frames,
             duty=self.duty,
             silent_s=self._silent_s,
+            version=self.version,
+            region=self.region,
         )
 
     def receive(self, message: link.FromWorker) -> None:
+        if isinstance(message, link.Output) and message.pace:
+            self.trips.answered(message.pace, time.monotonic())
         self._silent_s = 0
         if isinstance(message, link.Welcome):
             self._offers, self.duty, self._told_of = message.models, message.duty, ""
+            self.version, self.region = message.version, message.region
         elif not isinstance(message, link.Load):
             for answer in message.frames if isinstance(message, link.Output) else [message]:
                 if seats := self.seats.get((answer.session_id, answer.epoch)):

@@ -47,10 +47,12 @@ class Seats:
         self._session, self._crew, self._relays = session, session.crew, relays
         self._has_standby_room, self._step, self._clock = has_standby_room, step, clock
         self.course = Course(session)
+        # Raises if the process has no time for the session that is starting.
+        self.check_time: Callable[[], None] = lambda: None
         self._by_epoch: dict[int, Relay] = {}
         self._refused: set[Relay] = set()
         # The last to lead, which is blamed for the frames that are late.
-        self._blamed: Relay | None = None
+        self.last_relay: Relay | None = None
         self._late_frames = 0
 
     @property
@@ -119,7 +121,7 @@ class Seats:
             self._send(crew.to_worker.pop(0))
         if session.stream and (late := session.stream.pacer.late_frames - self._late_frames):
             self._late_frames += late
-            if blamed := self.relay or self._blamed:
+            if blamed := self.relay or self.last_relay:
                 blamed.late_frames += late
 
     def _send(self, message: Outgoing) -> None:
@@ -128,7 +130,7 @@ class Seats:
             relay.send(message)
             if isinstance(message, link.Close):
                 del self._by_epoch[epoch], relay.seats[message.session_id, epoch]
-                self._blamed = relay
+                self.last_relay = relay
 
     def _take(self, answer: Answer) -> None:
         session, crew = self._session, self._crew
@@ -163,6 +165,8 @@ class Seats:
 
     def _place(self) -> None:
         session, crew, model = self._session, self._crew, self.model
+        if not session.is_under_way:
+            self._refused.update(one for one in self._relays if one.trips.is_strained)
         relay = self._choose()
         try:
             if not session.is_under_way:
@@ -210,6 +214,8 @@ class Seats:
     def _admit(self, relay: Relay | None) -> None:
         """Raises if a session that starts or wakes can have no worker."""
         session, model = self._session, self.model
+        if session.state is State.OPENING:
+            self.check_time()
         starts_asleep = session.state is State.OPENING and session.config.wake_policy
         if starts_asleep and not self._has_standby_room():
             message = "There is no room for another session with a wake_policy. Try again later."

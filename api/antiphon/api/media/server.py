@@ -17,6 +17,7 @@ from antiphon.api.media.switchboard import Switchboard
 from antiphon.api.media.websocket import tune
 from antiphon.api.protocol.errors import connection_replaced
 from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S, MAX_CONNECTIONS
+from antiphon.api.telemetry.readings import Read
 from antiphon.inference.link.connection import Connection
 from antiphon.inference.link.entries import Record
 
@@ -33,7 +34,7 @@ class MediaServer:
         ]
         self._ticket_used = asyncio.Event()
         self._board = Switchboard(udp, roster.models, self._relays, self._ticket_used.set)
-        self._clock = Clock(self._board.tick)
+        self._clock = Clock(self._board.tick, self._board.punctuality)
         self._tasks = asyncio.TaskGroup()
 
     async def run(self, stop: asyncio.Event) -> None:
@@ -83,7 +84,7 @@ class MediaServer:
             return
         # api or the client may have gone in the meantime.
         with suppress(OSError):
-            client, given = await handover.take(line)
+            client, given = await handover.take(line, self._board.wants)
             with client:
                 tune(client)
                 await self._board.adopt(client, given)
@@ -126,6 +127,8 @@ class MediaServer:
                 answer(board.census())
             case control.Steer():
                 answer(board.steer(request))
+            case Read():
+                answer(board.readings())
             case control.Enforce():
                 board.enforce(request.verdicts)
                 answer(control.Done())
@@ -176,7 +179,8 @@ class MediaServer:
             identity=self._board.port.identity,
             accepting=self._board.accepting,
             connections=self._board.connections,
-            late_ticks=self._clock.late_ticks,
-            workers={relay.worker_id: relay.report() for relay in self._relays},
+            late_ticks=self._board.punctuality.late_ticks,
+            strain=self._board.admission.strain,
+            workers=self._board.helm.reports(),
             has_resumable=any(call.tether for call in self._board.calls.values()),
         )

@@ -95,6 +95,7 @@ class Session:
         self.state = State.WAITING
         self.connected = self.by_secret = False
         self.refusal: ProtocolError | None = None
+        self.ending: tuple[events.CloseReason, ProtocolError | None] | None = None
         self.heritage: Heritage | None = None
         self.journal = journal or Journal(session_id)
         self.stream: Stream | None = None
@@ -334,6 +335,7 @@ class Session:
         if self.state is State.OPENING:
             self.refusal = error
         if self.state is State.RUNNING:
+            self.ending = reason, error
             self.delegator.close(broken=bool(error and error.code == "internal_error"))
             if self.stream:
                 self.stream.close()

@@ -58,7 +58,7 @@ class Stream:
         on_word: Callable[[Word, TranscriptDelta], None],
         first_frame: int = 0,
     ) -> None:
-        self.frames = first_frame
+        self.frames = self.first_frame = first_frame
         self.muted = False
         self.line: Line | None = None
         # Takes copies of the audio, as events, while a sideband listens.

@@ -10,7 +10,9 @@ from antiphon.api.conversation.heritage import Heritage
 from antiphon.api.conversation.journal import Caller
 from antiphon.api.conversation.outbox import MAX_JOURNALS, Outbox
 from antiphon.api.fleet import control
+from antiphon.api.media.admission import Admission
 from antiphon.api.media.call import Call
+from antiphon.api.media.clock import Punctuality
 from antiphon.api.media.dispatch import Dispatch
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.resume.revival import rebuild
@@ -24,6 +26,7 @@ from antiphon.api.protocol.errors import (
     ProtocolError,
     ServerError,
     connection_replaced,
+    no_time,
     too_many_connections,
 )
 from antiphon.api.protocol.limits import (
@@ -33,7 +36,12 @@ from antiphon.api.protocol.limits import (
     MAX_STANDBY_SESSIONS,
 )
 from antiphon.api.protocol.permissions import Via
+from antiphon.api.telemetry.readings import Readings
+from antiphon.api.telemetry.recorder import Recorder
 from antiphon.inference.link.messages import InputFrame
+
+# Load is measured, and telemetry taken, once in each span.
+SPAN_S = 0.25
 
 
 class Switchboard:
@@ -49,7 +57,11 @@ class Switchboard:
         self.dispatch = Dispatch()
         self.port = Port(udp, lambda: self.accepting, on_ticket)
         self._models, self._relays = models, relays
-        self.helm = Helm(self.calls.values(), relays, lambda: not self.accepting)
+        self.punctuality = Punctuality()
+        self.admission = Admission(self.calls.values(), relays)
+        self._recorder = Recorder(self.calls.values(), relays, self.punctuality)
+        self._span_ends_s, self._late_ticks = time.monotonic() + SPAN_S, 0
+        self.helm = Helm(self.calls.values(), relays, self._is_tight)
         self._sockets: set[WebSocket] = set()
         # For forks whose sockets are on their way, each with the time at which it is given up.
         self._heritages: dict[str, tuple[Heritage, float]] = {}
@@ -72,6 +84,7 @@ class Switchboard:
         for session_id, call in list(self.calls.items()):
             if call.session.state is State.CLOSED:
                 del self.calls[session_id]
+                self._recorder.end(call)
             elif (frame := call.tick(now_s)) and (seated := call.seats.relay):
                 frames[seated].append(frame)
         for relay, batch in frames.items():
@@ -80,6 +93,15 @@ class Switchboard:
             client.after_tick(now_s)
         self.port.after_tick(now_s)
         self.helm.tick(now_s)
+        if now_s >= self._span_ends_s:
+            self._end_span(now_s)
+
+    def wants(self, given: control.Handover) -> bool:
+        return not (given.starts_call and self.admission.strain)
+
+    def readings(self) -> Readings:
+        queues = len(self.outbox), self.dispatch.open_jobs
+        return self._recorder.hand_over(self.helm.charter, self.admission.headroom.load, *queues)
 
     def steer(self, request: control.Steer) -> control.Findings:
         self.port.allows_sped = request.orders.allows("sped")
@@ -103,8 +125,13 @@ class Switchboard:
         if self._stopping or not (self.accepting or (peer and peer.id in self.port.peers)):
             answer(control.Outcome.of(too_many_connections()))
             return
+        if strain := self.admission.strain:
+            self._recorder.refusals[strain] += 1
+            answer(control.Outcome.of(no_time()))
+            return
         call = self._new_call(request.session_id, request.caller, request.longest_s)
         call.session.by_secret, call.session.heritage = request.by_secret, request.heritage
+        self.admission.reserve(call, "webrtc" if peer else "websocket")
         if peer:
             call.session.transport = "webrtc"
             self.port.join(peer.id, call, peer.terms)
@@ -180,10 +207,11 @@ class Switchboard:
                     sideband.leave("expired", error)
 
     async def adopt(self, client: socket.socket, given: control.Handover) -> None:
-        if is_new := given.via is Via.SOCKET and given.after is None:
+        if is_new := given.starts_call:
             # Before any `await`, since api takes a call that is not counted to have ended.
             call = self._new_call(given.session_id, given.caller, given.longest_s)
             call.session.heritage, _ = self._heritages.pop(given.session_id, (None, 0))
+            self.admission.reserve(call, "websocket")
         elif found := self.calls.get(given.session_id):
             call = found
         else:
@@ -228,8 +256,19 @@ class Switchboard:
     def _add(self, session: Session) -> Call:
         call = Call(session, self._relays, self.outbox, self.dispatch, self._has_standby_room)
         call.seats.course.charter = self.helm.charter
+        if older := self.calls.get(session.id):
+            self._recorder.end(older)
         self.calls[session.id] = call
         return call
+
+    def _end_span(self, now_s: float) -> None:
+        late_ticks = self.punctuality.late_ticks
+        self.admission.end_span(now_s, late_ticks > self._late_ticks)
+        self._span_ends_s, self._late_ticks = now_s + SPAN_S, late_ticks
+        self._recorder.end_span(now_s)
+
+    def _is_tight(self) -> bool:
+        return not self.accepting or self.admission.headroom.is_tight
 
     def _has_standby_room(self) -> bool:
         sessions = (call.session for call in self.calls.values() if call.session.stream)

@@ -27,6 +27,8 @@ from antiphon.api.protocol.server_events import CloseReason, ErrorEvent, encode_
 SLICE_BYTES = 2_048
 # Left to itself, the kernel would hide a minute of unread audio.
 SEND_BUFFER_BYTES = 64 << 10
+# A ping measures the network, past any proxy. One that is never answered costs the client nothing.
+PING_INTERVAL_S = 5
 _GOODBYES = b"", CloseCode.NORMAL_CLOSURE.to_bytes(2)
 
 
@@ -71,6 +73,8 @@ class WebSocket(asyncio.Protocol):
         self._drained_s = time.monotonic()
         self._close_code = CloseCode.NORMAL_CLOSURE
         self._abort_at_s: float | None = None
+        self._pinged_s, self._ping = time.monotonic(), b""
+        self._round_trip_s: float | None = None
 
     @override
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -126,6 +130,15 @@ class WebSocket(asyncio.Protocol):
             self._close_code = CloseCode.SERVICE_RESTART
         self._close()
 
+    def take_round_trip_s(self, now_s: float) -> float | None:
+        """One that was measured since the last call, which also starts the next when it is due."""
+        if now_s - self._pinged_s >= PING_INTERVAL_S and self._framing.state is SocketState.OPEN:
+            self._pinged_s, self._ping = time.monotonic(), b"%d" % (1000 * now_s % 1e6)
+            self._framing.send_ping(self._ping)
+            self._write()
+        taken_s, self._round_trip_s = self._round_trip_s, None
+        return taken_s
+
     def reflect(self, message: bytes) -> None:
         if self._framing.state is SocketState.OPEN:
             self._framing.send_text(message)
@@ -161,7 +174,10 @@ class WebSocket(asyncio.Protocol):
             # A proxy that goes away or a ping that times out has another code.
             meant = self._call.tether is None or frame.data[:2] in _GOODBYES
             self.leave("remote_hangup" if meant else "connection_lost")
-        elif frame.opcode not in (Opcode.PING, Opcode.PONG):
+        elif frame.opcode is Opcode.PONG:
+            if self._ping and frame.data == self._ping:
+                self._round_trip_s, self._ping = time.monotonic() - self._pinged_s, b""
+        elif frame.opcode is not Opcode.PING:
             if frame.opcode is not Opcode.CONT:
                 self._binary = frame.opcode is Opcode.BINARY
             # One byte over the limit is enough to have the message refused.

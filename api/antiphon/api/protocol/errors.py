@@ -155,6 +155,11 @@ def too_many_connections() -> ServerError:
     return ServerError("server_at_capacity", "Too many connections. Try again later.")
 
 
+def no_time() -> ServerError:
+    message = "Another call would make the audio of running ones late. Try again later."
+    return ServerError("server_at_capacity", message)
+
+
 def excerpt(text: str) -> str:
     """A client's text, short enough to quote in an error."""
     return text if len(text) <= 80 else f"{text[:80]}..."

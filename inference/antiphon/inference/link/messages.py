@@ -63,6 +63,8 @@ class Welcome(Record, frozen=True):
     worker_id: str
     models: dict[str, ModelOffer]
     duty: Duty = "serving"
+    version: str = ""
+    region: str = ""
 
 
 class Addressed(Record, frozen=True):
@@ -140,6 +142,8 @@ class Tick(Record, frozen=True):
     """One frame for each open session. The answer is one `Output`, at once."""
 
     frames: list[InputFrame]
+    # On media's clock. Unless it is 0, the answer has a `Pace`.
+    sent_s: float = 0
 
 
 # From a worker to media.
@@ -210,8 +214,22 @@ class OutputFrame(Addressed, frozen=True):
     notes: list[Note]
 
 
+class Pace(Record, frozen=True):
+    """How the worker fared with a tick, and how loaded it is by all its links.
+
+    `waited_s` is how long it had been held up by then, and so the most that the tick waited.
+    """
+
+    sent_s: float
+    waited_s: float
+    step_s: float
+    busy_share: float
+    sessions: dict[str, int]
+
+
 class Output(Record, frozen=True):
     frames: list[OutputFrame]
+    pace: Pace | None = None
 
 
 type ToWorker = Open | Follow | Append | Direct | Hush | Close | Tick | Drain

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 
+from msgspec.structs import replace
+
+from antiphon.api.fleet.control import WorkerReport
 from antiphon.api.fleet.rollout.orders import Findings, Steer
 from antiphon.api.media.call import Call
 from antiphon.api.media.relay import Relay
@@ -28,6 +31,7 @@ class Helm:
     ) -> None:
         self.charter = Charter()
         self._calls, self._shadows = calls, Shadows(self.charter, relays, is_strained)
+        self._relays = relays
         self._judged_until_s, self._sweep_at_s = -math.inf, math.inf
         self._stopped_s: dict[Call, float] = {}
 
@@ -51,6 +55,30 @@ class Helm:
             self._sweep(now_s)
         if self._shadows.running:
             self._shadows.tick(now_s)
+
+    def reports(self) -> dict[str, WorkerReport]:
+        """Each says which engines it is closed to, so that readiness counts no slot there."""
+        charter, relays = self.charter, list(self._relays)
+        open_versions = {
+            engine: {plan.pinned, plan.ramp and plan.ramp.version}
+            for engine, plan in charter.orders.plans.items()
+            if any(
+                (one.version, one.duty) == (plan.pinned, "serving")
+                and engine in one.offers
+                and not charter.bars(one, engine)
+                for one in relays
+            )
+        }
+
+        def closed(relay: Relay) -> tuple[str, ...]:
+            return tuple(
+                engine
+                for engine in relay.offers
+                if charter.bars(relay, engine)
+                or relay.version not in open_versions.get(engine, [relay.version])
+            )
+
+        return {one.worker_id: replace(one.report(), closed=closed(one)) for one in relays}
 
     def _started(self) -> list[Call]:
         return [call for call in self._calls if call.session.state is State.RUNNING]

@@ -138,6 +138,13 @@ class Peer:
             if error and self._channel:
                 self._channel.send(ErrorEvent(error=error.body()))
 
+    def take_round_trip_s(self, now_s: float) -> float | None:
+        """One that the client's reports have shown since the last call."""
+        if self.audio is None:
+            return None
+        taken_s, self.audio.round_trip_s = self.audio.round_trip_s, None
+        return taken_s
+
     def end(self, reason: CloseReason, error: ProtocolError | None = None) -> None:
         """Ends the call unless it can be resumed, with no way left to tell the client."""
         self.finish()

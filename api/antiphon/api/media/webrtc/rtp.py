@@ -21,6 +21,7 @@ _MOST_SOURCES = 16
 # Loss comes and goes, so FEC outlasts it by several reports.
 _LOSS_MEMORY = 0.7
 _MOST_LOSS_PERCENT = 25
+_LONGEST_ROUND_TRIP_S = 20
 
 
 def is_rtcp(packet: bytes) -> bool:
@@ -39,6 +40,10 @@ def payload_of(packet: bytes) -> bytes:
         start += 4 + 4 * int.from_bytes(packet[start + 2 : start + 4])
     end = len(packet) - packet[-1] if packet[0] & 0x20 else len(packet)
     return packet[start : max(end, 0)]
+
+
+def _ntp_now() -> int:
+    return int((time.time() + _NTP_EPOCH_S) * (1 << 32)) % (1 << 64)
 
 
 class _Reception:
@@ -88,6 +93,7 @@ class AudioLine:
         self.input = JitterBuffer()
         self.encoder = opus.Encoder()
         self.sources: set[bytes] = set()
+        self.round_trip_s: float | None = None
         self._inbound, self._outbound = inbound, outbound
         self._payload_type, self._ssrc = payload_type, ssrc
         self._reception: _Reception | None = None
@@ -132,7 +138,7 @@ class AudioLine:
         received = [self._reception.report(now_s)] if self._reception else []
         report: rtp.RtcpSrPacket | rtp.RtcpRrPacket = rtp.RtcpRrPacket(self._ssrc, received)
         if self._sent_packets:
-            ntp = int((time.time() + _NTP_EPOCH_S) * (1 << 32)) % (1 << 64)
+            ntp = _ntp_now()
             sent = rtp.RtcpSenderInfo(ntp, self._timestamp, self._sent_packets, self._sent_bytes)
             report = rtp.RtcpSrPacket(self._ssrc, sent, received)
         name = rtp.RtcpSdesPacket.cname(self._ssrc, "antiphon")
@@ -154,6 +160,10 @@ class AudioLine:
         for report in packet.reports:
             if report.ssrc == self._ssrc:
                 self._follow_loss(100 * report.fraction_lost / 256)
+                # RFC 3550, 6.4.1, in 65,536ths of a second. Rounding can make it negative.
+                units = ticks_between(report.lsr + report.dlsr, _ntp_now() >> 16)
+                if report.lsr and (trip_s := units / 65_536) < _LONGEST_ROUND_TRIP_S:
+                    self.round_trip_s = max(0.0, trip_s)
 
     def _follow_loss(self, percent: float) -> None:
         self._loss_percent = max(percent, self._loss_percent * _LOSS_MEMORY)

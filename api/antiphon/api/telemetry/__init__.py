@@ -1,0 +1,1 @@
+"""Metrics. Media measures, and api adds up and serves what it has measured."""
