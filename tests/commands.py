@@ -1,6 +1,8 @@
-"""A fixture for the commands that work on the database alone."""
+"""Fixtures that run commands in this process."""
 
 import json
+import os
+import re
 import sys
 
 import pytest
@@ -23,3 +25,36 @@ def run(database, monkeypatch, capsys):
         )
 
     return run
+
+
+@pytest.fixture
+def antiphon(tmp_path, monkeypatch, capsys):
+    """Runs a command in this process with only these settings. Returns its status and output."""
+
+    def antiphon(line, file=None, **variables):
+        words = ["antiphon", *line.split()]
+        if file is not None:
+            (path := tmp_path / "antiphon.toml").write_bytes(
+                file.encode() if isinstance(file, str) else file
+            )
+            words += ["--config", str(path)]
+        with monkeypatch.context() as patch:
+            before = dict(os.environ)
+            for name in before:
+                if name.startswith("ANTIPHON_"):
+                    del os.environ[name]
+            os.environ |= {f"ANTIPHON_{name}": text for name, text in variables.items()}
+            patch.setattr(sys, "argv", words)
+            # A fault that slipped through must fail the test, and not start a server.
+            for command in cli.serve, cli.migrate:
+                patch.setattr(command, "run", lambda _: 0)
+            try:
+                status = cli.main()
+            except SystemExit as ended:
+                status = ended.code
+            finally:
+                os.environ.clear()
+                os.environ |= before
+        return status, re.sub(" +", " ", "".join(capsys.readouterr()))
+
+    return antiphon
