@@ -25,8 +25,12 @@ STEER_TICKS = 20
 class Worker(fleet.Worker):
     def __init__(self, name, version, engine=None, region="north", models=("echo",)):
         self.engine, self.got = engine or WitnessEngine(), []
+        self._labels = version, region
         super().__init__(name, dict.fromkeys(models, self.engine))
-        self.relay.version, self.relay.region = version, region
+
+    def drain(self, on=True):
+        super().drain(on)
+        self.relay.version, self.relay.region = self._labels
 
     def send(self, message):
         self.got.append(message)

@@ -193,3 +193,15 @@ def test_a_worker_that_is_always_behind_shows_in_reply_time():
     far.engine.notes = [ReplyTiming({"a": 300})]
     site.run(1)
     assert site.evidence.candidate.replies_ms == {500: 1}
+
+
+def test_readiness_counts_no_worker_that_stands_by_or_is_switched_off():
+    def closed():
+        return [name for name, report in site.helm.reports().items() if report.closed]
+
+    site = two_of_each(plans=PINNED, off=frozenset([("worker", "a")]))
+    assert closed() == ["a", "c", "d"]
+    site.workers[1].drain()
+    assert closed() == ["a"]
+    site.order(plans=ramp(10))
+    assert closed() == []

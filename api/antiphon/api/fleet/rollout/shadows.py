@@ -3,9 +3,10 @@
 from typing import Any
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from antiphon.api.accounts import audit
-from antiphon.api.fleet.rollout import comparison, trials, versions
+from antiphon.api.fleet.rollout import comparison, trials, versions, workers
 from antiphon.api.fleet.rollout.requests import StartShadow, engine_named
 from antiphon.api.fleet.rollout.tally import Evidence
 from antiphon.api.store.database import Database
@@ -28,6 +29,7 @@ def start(database: Database, actor: str, asked: StartShadow) -> dict[str, Any]:
                     f"Version '{version}' serves the callers of '{other.engine}', and a shadow "
                     "shares no worker with a caller. Give its workers a version of their own."
                 )
+        _refuse_if_needed(db, engine, version)
         # The pin keeps callers from the candidate once the run has stopped.
         versions.baseline(db, actor, engine, version)
         about = {"version": version, "candidate_engine": candidate, "percent": asked.percent}
@@ -35,6 +37,18 @@ def start(database: Database, actor: str, asked: StartShadow) -> dict[str, Any]:
         row = trials.new_row(db, ShadowRow, "shadow", engine, state=state, **about)
         audit.record(db, actor, "shadow_run.started", None, row.id, engine=engine, **about)
         return _describe(row, row.created_at)
+
+
+def _refuse_if_needed(db: Session, mirrored: str, version: str) -> None:
+    """The run would take its workers from callers who have no others."""
+    own = (one for one in workers.live() if one.version == version)
+    in_use = {engine for one in own for engine, sessions in one.engines.items() if sessions}
+    for engine in sorted(in_use | {mirrored}):
+        if not versions.healthy(db, engine) - {version}:
+            raise trials.conflict(
+                f"The callers of '{engine}' have no healthy worker but at version '{version}', and "
+                "a shadow shares no worker with a caller. Give its workers a version of their own."
+            )
 
 
 def stop(database: Database, actor: str, which: str, reason: str | None) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Benchmarks of several gateways and workers."""

@@ -1,0 +1,103 @@
+"""Times kill switches and rollbacks, and checks that callers hear nothing of a faulty shadow.
+
+    python -m load.fleet.rollouts
+
+Two gateways share PostgreSQL. Each has a sound worker, and a candidate that answers with a buzz.
+"""
+
+import random
+import statistics
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from tests.api import wire
+from tests.api.client import Call
+from tests.postgres import running_postgres
+from tests.rollout.stage import BUZZ, Stage, running_stage, speak_until, until
+
+CALLS_EACH, SWITCHES = 5, 10
+# A call has left the candidate once it has had this many frames without a buzz.
+_CLEAR_FRAMES = 10
+
+
+def hear_buzz(calls: Sequence[Call]) -> list[bool]:
+    return [BUZZ in call.frames[-_CLEAR_FRAMES:] for call in calls]
+
+
+def last_buzz_s(calls: Sequence[Call]) -> float:
+    """Waits until nobody hears the candidate, and returns when someone last did."""
+    heard, last_s = 0, time.monotonic()
+    while any(hear_buzz(calls)):
+        if (count := sum(call.frames[-1] == BUZZ for call in calls)) or heard:
+            heard, last_s = count, time.monotonic()
+        time.sleep(0.01)
+    return last_s
+
+
+def switches(stage: Stage) -> None:
+    times_s, chance = [], random.Random(0)
+    with stage.calls(CALLS_EACH) as calls:
+        for _ in range(SWITCHES):
+            stage.switch("worker-0", off=True)
+            until(lambda: all(hear_buzz(calls)))
+            # In every other round the calls have nowhere to go, which takes longest.
+            stranded = len(times_s) % 2
+            stage.switch("worker-0", off=bool(stranded))
+            time.sleep(0.5 + chance.random() * 0.4)
+            asked_s = time.monotonic()
+            stage.switch("worker-1", off=True)
+            times_s.append(last_buzz_s(calls) - asked_s)
+            stage.switch("worker-1", off=False)
+        stage.switch("worker-0", off=False)
+    for name, some in ("with another worker", times_s[::2]), ("with no other", times_s[1::2]):
+        print(f"Switch, {name}: median {statistics.median(some):.2f} s, worst {max(some):.2f} s")
+
+
+def shadow(stage: Stage, fault: str) -> None:
+    with stage.shadowing() as report, stage.calls(CALLS_EACH) as calls:
+        until(lambda: report()["candidate"]["sessions"] == len(calls))
+        stage.set_fault(fault)
+        said = speak_until(calls, lambda: report()["candidate"]["errors"] == len(calls))
+        changed = sum(wire.sounding(call.frames) != said for call in calls)
+        starts = [call.frames.index(said[0]) for call in calls]
+        gaps = sum(
+            call.frames.index(said[-1]) + 1 - start - len(said)
+            for call, start in zip(calls, starts, strict=True)
+        )
+        print(
+            f"Shadow, {fault}: {changed} of {len(calls)} calls differ. "
+            f"Of {len(said) * len(calls)} frames, {gaps} were silence that was filled in."
+        )
+
+
+def rollback(stage: Stage) -> None:
+    stage.ramp(stages=[50])
+    time.sleep(1)
+    stage.set_fault("slow")
+    began_s = time.monotonic()
+    with stage.calls(CALLS_EACH) as calls:
+        while (ramp := stage.operate("GET", "rollouts/echo"))["status"] == "running":
+            assert time.monotonic() - began_s < 60, ramp
+            time.sleep(0.1)
+        judged_s, left_s = time.monotonic() - began_s, last_buzz_s(calls) - began_s
+        print(f"Rollback: {ramp['status']} after {judged_s:.1f} s, last heard at {left_s:.1f} s")
+        print(f"  {ramp['reason']}")
+        for call in calls:
+            call.assert_echoes()
+    stage.set_fault("")
+
+
+def main() -> None:
+    with running_postgres() as postgres, tempfile.TemporaryDirectory() as folder:
+        postgres.execute("CREATE DATABASE rollouts")
+        with running_stage(postgres.url("rollouts"), Path(folder)) as stage:
+            switches(stage)
+            for fault in "stall", "fail", "crash":
+                shadow(stage, fault)
+            rollback(stage)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+"""Makes each server's worker-1 a faulty candidate, when this folder is on PYTHONPATH.
+
+It has the version v2, and its `echo` answers with a buzz, so a caller who hears it can tell. The
+file that ANTIPHON_TEST_FAULT names says what else is wrong: "slow", "fail", "stall" or "crash".
+"""
+
+import os
+import sys
+
+if "antiphon.inference" in sys.orig_argv and "worker-1" in sys.orig_argv:
+    import time
+    from pathlib import Path
+
+    from antiphon.inference.echo import EchoEngine
+    from antiphon.inference.engine import Spoken
+    from antiphon.inference.link.audio import FRAME_BYTES
+
+    # A tenth more than a frame's time.
+    SLOW_STEP_S = 0.022
+    FAULT = Path(os.environ["ANTIPHON_TEST_FAULT"])
+
+    def step(engine, batch):
+        while (fault := FAULT.read_text()) == "stall":
+            time.sleep(0.02)
+        if fault == "crash":
+            os._exit(1)
+        if fault == "slow":
+            time.sleep(SLOW_STEP_S)
+        if fault == "fail":
+            return [RuntimeError("It was asked to fail.")] * len(batch)
+        return [Spoken(b"\x7f" * FRAME_BYTES, spoken.notes) for spoken in sound_step(engine, batch)]
+
+    os.environ["ANTIPHON_WORKER_VERSION"] = "v2"
+    sound_step, EchoEngine.step = EchoEngine.step, step
