@@ -10,6 +10,7 @@ from antiphon.api.configuration import environment, exposure
 from antiphon.api.configuration.declared import SETTINGS
 from antiphon.api.configuration.environment import SettingsError
 from antiphon.api.configuration.file import ConfigurationFile, options_of
+from antiphon.api.configuration.fingerprint import option_texts
 from antiphon.api.configuration.kinds import nearest
 
 type Parsers = Mapping[str, argparse.ArgumentParser]
@@ -45,6 +46,7 @@ def read_arguments(
     args.config_file, args.server_parsers = file, servers
     if args.command in _CHECKED:
         check(args.command, args, options_of(command))
+        args.options_in_effect = option_texts(args, command)
     elif args.command != "config":
         _warn(*environment.unknown(()))
     return args

@@ -52,7 +52,7 @@ _DECLARED = (
     Setting("stripe_webhook_secret", "gateway", kinds.items, secret=True),
     Setting("stripe_url", "gateway"),
     Setting("region", "both", default="default", local=True),
-    Setting("worker_version", "worker"),
+    Setting("worker_version", "worker", local=True),
     Setting("device", "worker", kinds.one_of("cpu", "cuda")),
     Setting("model_dir", "worker", local=True),
     Setting("recogniser", "worker"),

@@ -14,7 +14,8 @@ from antiphon.api.configuration.environment import text_of
 from antiphon.api.configuration.file import options_of
 
 # These say who and where a process is, and not how it behaves.
-_LOCAL_OPTIONS = {"id", "host", "port", "udp_port", "advertise", "region"}
+_LOCAL_OPTIONS = {"id", "region", "host", "address", "advertise"}
+_OF_WORKERS = {"--workers", "--capacity", "--engine-version"}
 # A password may hold anything, so all up to the last @ counts as one.
 _CREDENTIALS = re.compile(r"(?<=://)(?:(?!://).)*(?=@)|(?<=\?)(?:(?!,\w+://).)+", re.DOTALL)
 SECRET = "(secret)"
@@ -40,9 +41,17 @@ def option_texts(args: argparse.Namespace, parser: argparse.ArgumentParser) -> d
     values = {
         f"--{key.replace('_', '-')}": getattr(args, action.dest, None)
         for key, action in options_of(parser).items()
-        if key not in _LOCAL_OPTIONS
+        if key not in _LOCAL_OPTIONS and not key.endswith("port")
     }
     return {flag: text for flag, value in values.items() if (text := option_text(value))}
+
+
+def share_of(options: Mapping[str, str], worker_version: str | None) -> dict[str, str]:
+    """`antiphon serve` has options for both roles. Without a version, these are its gateway's."""
+    if worker_version is None:
+        return {flag: text for flag, text in options.items() if flag not in _OF_WORKERS}
+    own = {flag: options[flag] for flag in ("--models", "--capacity") if flag in options}
+    return own | {"--engine-version": worker_version}
 
 
 def option_text(value: Any) -> str:
