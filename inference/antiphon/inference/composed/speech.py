@@ -24,6 +24,8 @@ from antiphon.inference.link.pcm import to_pcm
 _LEAST_LETTERS = 7
 # A longer one would hold the cores for too long.
 _MOST_LETTERS = 70
+# The first sound waits for its whole piece to be planned.
+_MOST_FIRST_LETTERS = 24
 _WORDS_BEFORE, _WORDS_AFTER = 3, 2
 # Planned after a piece whose sentence goes on, so that its pitch does not fall. Never played.
 _STAND_INS = {
@@ -90,13 +92,13 @@ class Speech:
 
     def has_piece(self, words: Sequence[SpokenWord], final: bool, hurry: bool) -> bool:
         """Whether a clause is written, or in a `hurry`, enough words to begin one."""
-        end, whole = _next_piece(words, self._planned_words, final)
+        end, whole = self._next_piece(words, final)
         letters = sum(len(word.spoken) for word in words[self._planned_words : end])
         return whole or (hurry and letters >= _LEAST_LETTERS)
 
     def plan(self, words: Sequence[SpokenWord], final: bool) -> None:
         start = self._planned_words
-        end, _ = _next_piece(words, start, final)
+        end, _ = self._next_piece(words, final)
         closes = _break_after(words, end - 1, final) == "sentence"
         first = max(self._first_word, start - _WORDS_BEFORE)
         last = end if closes else min(len(words), end + _WORDS_AFTER)
@@ -136,6 +138,17 @@ class Speech:
             self._first_word, self._latents, self._rendered_frames = self._planned_words, None, 0
         return True
 
+    def _next_piece(self, words: Sequence[SpokenWord], final: bool) -> tuple[int, bool]:
+        """Where it ends, and whether more words would leave that unchanged."""
+        letters, most = 0, _MOST_LETTERS if self._planned_samples else _MOST_FIRST_LETTERS
+        for index in range(self._planned_words, len(words)):
+            letters += len(words[index].spoken)
+            pause = _break_after(words, index, final)
+            if pause == "sentence" or letters >= (_LEAST_LETTERS if pause else most):
+                return index + 1, True
+        # A word is blurred unless it is planned with the true next one.
+        return len(words) - 1, False
+
     def _write(self, audio: Floats) -> None:
         if not self._playout.pcm:
             audible = np.abs(audio) > _AUDIBLE
@@ -153,15 +166,3 @@ def _break_after(words: Sequence[SpokenWord], index: int, final: bool) -> str:
 def _punctuated(words: Sequence[SpokenWord], index: int) -> str:
     spoken = words[index].spoken
     return spoken + _BREAKS[_break_after(words, index, False)] if spoken[-1:].isalnum() else spoken
-
-
-def _next_piece(words: Sequence[SpokenWord], start: int, final: bool) -> tuple[int, bool]:
-    """Where the piece from `start` ends, and whether more words would leave that unchanged."""
-    letters = 0
-    for index in range(start, len(words)):
-        letters += len(words[index].spoken)
-        pause = _break_after(words, index, final)
-        if pause == "sentence" or letters >= (_LEAST_LETTERS if pause else _MOST_LETTERS):
-            return index + 1, True
-    # A word is blurred unless it is planned with the true next one.
-    return len(words) - 1, False
