@@ -93,19 +93,27 @@ def test_the_words_overrule_the_sound():
 
 
 @pytest.mark.parametrize(
-    ("spanish_logit", "paused", "passes"),
-    [(-3, True, ["en", "es"]), (-3, False, ["en"]), (-7, True, ["en"])],
+    ("spanish_logit", "paused", "spanish", "passes", "kept"),
+    [
+        (-3, True, "no hay más", 2, "es"),
+        (-3, True, "no, no, no, no,", 2, "en"),
+        (-3, True, "", 2, "en"),
+        (-3, False, "no hay más", 1, "en"),
+        (-7, True, "no hay más", 1, "en"),
+    ],
 )
-def test_a_close_call_is_settled_by_how_well_the_words_read(spanish_logit, paused, passes):
+def test_a_close_call_is_settled_by_the_words(spanish_logit, paused, spanish, passes, kept):
     made, logits = [], {"en": 0, "es": spanish_logit}
 
     def transcribe(odds):
         yield
         made.append(code := max(odds, key=lambda code: odds[code] + logits[code]))
-        return Heard([], [], 0, {"en": -0.9, "es": -0.5}[code], [], code, logits)
+        text, logprob = {"en": ("no I must", -0.9), "es": (spanish, -0.5)}[code]
+        words = [HeardWord(word, 0, 1) for word in text.split()]
+        return Heard(words, [], 0, logprob, [], code, logits)
 
     heard = finish(Tracker(("en", "es")).listen(transcribe, 1500, paused))
-    assert made == passes and heard.language == passes[-1]
+    assert (len(made), heard.language) == (passes, kept)
 
 
 def test_a_fixed_language_stays():

@@ -18,6 +18,7 @@ _MOST_LOYALTY_AT_FIRST = 2.0
 # A lead of fewer logits is checked by reading the words in both languages. Their mean log
 # probability then counts this many times.
 _DOUBTFUL_LEAD, _WORDS_WEIGHT = 2.5, 6.0
+_LOOP_LOGPROB = -2.0
 
 # Reads one window, given what to add to each language's logit.
 type Transcribe = Callable[[Mapping[str, float]], Steps[Heard]]
@@ -82,4 +83,10 @@ def _weighed(transcribe: Transcribe, odds: Mapping[str, float]) -> Steps[Heard]:
     if (lead := scores[first.language] - scores[rival]) >= _DOUBTFUL_LEAD:
         return first
     second = yield from transcribe({rival: 0.0})
-    return second if _WORDS_WEIGHT * (second.mean_logprob - first.mean_logprob) > lead else first
+    return second if _WORDS_WEIGHT * (_merit(second) - _merit(first)) > lead else first
+
+
+def _merit(heard: Heard) -> float:
+    """In the wrong language the decoder may loop or write nothing, and be very sure of that."""
+    words = [word.text.lower() for word in heard.words]
+    return heard.mean_logprob if 2 * len(set(words)) > len(words) else _LOOP_LOGPROB
