@@ -5,6 +5,8 @@ from alembic import context
 from antiphon.api.store import (  # noqa: F401
     account_tables,
     billing_tables,
+    configuration_tables,
+    fleet_tables,
     record_tables,
     resume_tables,
     rollout_tables,

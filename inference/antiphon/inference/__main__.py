@@ -1,4 +1,4 @@
-"""The worker program, which `antiphon serve` starts.
+"""The worker program, which `antiphon serve` and `antiphon worker` start.
 
 `prepare` downloads and converts the models, then exits and so frees the memory that this took.
 `work` loads them and serves the link. `check` does both for `antiphon doctor`, but asks each engine
@@ -9,6 +9,7 @@ import argparse
 import gc
 import os
 import signal
+import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -104,6 +105,7 @@ def main() -> None:
     parser.add_argument("--id", default="worker")
     parser.add_argument("--socket", type=Path, default="worker.sock")
     parser.add_argument("--capacity", type=int, help="most sessions of each model")
+    parser.add_argument("--listener", type=int, help="the descriptor of a TCP port to serve too")
     args = parser.parse_args()
     start_logging(args.id)
     if args.command == "prepare":
@@ -120,7 +122,8 @@ def main() -> None:
     gc.freeze()
     # The frame clock waits this long for the GIL, each time that a model's Python code holds it.
     sys.setswitchinterval(0.0005)
-    uvloop.run(serve(args.id, args.socket, os.environ[SECRET_VARIABLE], engines))
+    remote = socket.socket(fileno=args.listener) if args.listener else None
+    uvloop.run(serve(args.id, args.socket, os.environ[SECRET_VARIABLE], engines, remote))
     # A normal exit would tear the runtime down under a model that is still running.
     os._exit(0)
 

@@ -1,9 +1,10 @@
-"""The worker's asyncio shell: it serves a scheduler to media processes on a Unix socket."""
+"""The worker's asyncio shell: it serves a scheduler to media, on a Unix socket and by TLS."""
 
 import asyncio
 import logging
 import os
 import signal
+import socket
 import sys
 from collections.abc import Mapping
 from importlib import metadata
@@ -11,8 +12,18 @@ from pathlib import Path
 from typing import Any
 
 from antiphon.inference.engine import Engine
-from antiphon.inference.link.connection import Connection
-from antiphon.inference.link.messages import Drain, Duty, Load, ToWorker, Welcome
+from antiphon.inference.link.connection import Connection, LinkError
+from antiphon.inference.link.messages import (
+    REGION_VARIABLE,
+    VERSION_VARIABLE,
+    Drain,
+    Duty,
+    Load,
+    Survey,
+    ToWorker,
+    Welcome,
+)
+from antiphon.inference.link.tls import server_context
 from antiphon.inference.scheduler import Scheduler
 from antiphon.inference.stopwatch import Stopwatch
 
@@ -21,6 +32,8 @@ log = logging.getLogger(__name__)
 _POLL_S = 0.05
 # With no session moved for this long, it says so.
 _STUCK_S = 5
+# A gateway that has lost its power or its network closes nothing, and would keep its slots.
+QUIET_LINK_S = 5
 
 
 class _Worker:
@@ -32,19 +45,26 @@ class _Worker:
         self._links: set[Connection[ToWorker]] = set()
         self._duty: Duty = "serving"
         self._leaving = False
+        # For each link from another machine, how many sweeps have found it quiet.
+        self._quiet: dict[Connection[ToWorker], int] = {}
         self._labels = (
-            os.environ.get("ANTIPHON_WORKER_VERSION", "").strip() or metadata.version("antiphon"),
-            os.environ.get("ANTIPHON_REGION", "").strip() or "default",
+            os.environ.get(VERSION_VARIABLE, "").strip() or metadata.version("antiphon"),
+            os.environ.get(REGION_VARIABLE, "").strip() or "default",
         )
 
-    def accept(self) -> Connection[ToWorker]:
+    def accept(self, is_remote: bool = False) -> Connection[ToWorker]:
         def greet() -> None:
             self._links.add(link)
+            if is_remote:
+                self._quiet[link] = 0
             link.send(Welcome(self._id, self._offers, self._duty, *self._labels))
 
         def answer(message: ToWorker) -> None:
-            if isinstance(message, Drain):
-                self._drain(message.on or self._leaving)
+            if is_remote:
+                self._quiet[link] = 0
+            if isinstance(message, Drain | Survey):
+                if isinstance(message, Drain):
+                    self._drain(message.on or self._leaving)
                 link.send(Load(self._scheduler.sessions, self._duty))
             else:
                 for reply in self._stopwatch.handle(link, message):
@@ -54,12 +74,22 @@ class _Worker:
             if fault:
                 log.warning("Lost a media process: %s", fault)
             self._links.discard(link)
+            self._quiet.pop(link, None)
             self._scheduler.disconnect(link)
 
         link: Connection[ToWorker] = Connection(
             "listener", self._secret, ToWorker, on_ready=greet, on_message=answer, on_close=closed
         )
         return link
+
+    async def drop_quiet_links(self) -> None:
+        """It counts sweeps and not time, so that a stall of its own is blamed on nobody."""
+        while True:
+            await asyncio.sleep(1)
+            for link, sweeps in list(self._quiet.items()):
+                self._quiet[link] = sweeps + 1
+                if sweeps >= QUIET_LINK_S:
+                    link.abort(LinkError(f"it said nothing for {QUIET_LINK_S} s"))
 
     async def leave(self) -> None:
         """Returns once all its sessions have moved or ended."""
@@ -84,7 +114,11 @@ class _Worker:
 
 
 async def serve(
-    worker_id: str, path: Path, secret: str, engines: Mapping[str, Engine[Any]]
+    worker_id: str,
+    path: Path,
+    secret: str,
+    engines: Mapping[str, Engine[Any]],
+    remote: socket.socket | None = None,
 ) -> None:
     """Drains and returns on SIGTERM. It returns at once if its input ends: the parent is gone."""
     worker, loop = _Worker(worker_id, secret, engines), asyncio.get_running_loop()
@@ -98,8 +132,19 @@ async def serve(
     loop.add_signal_handler(signal.SIGTERM, terminated.set)
     loop.add_reader(sys.stdin, stop.set)
     server = await loop.create_unix_server(worker.accept, path)
+    if remote:
+        tls = server_context(secret)
+        await loop.create_server(
+            lambda: worker.accept(True),
+            sock=remote,
+            ssl=tls,
+            ssl_handshake_timeout=QUIET_LINK_S,
+            backlog=2_048,
+        )
+    sweeping = asyncio.create_task(worker.drop_quiet_links())
     leaving = asyncio.create_task(leave_when_asked())
     await stop.wait()
     leaving.cancel()
+    sweeping.cancel()
     loop.remove_reader(sys.stdin)
     server.close()

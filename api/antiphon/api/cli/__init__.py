@@ -10,7 +10,9 @@ from antiphon.api.cli import (
     config,
     doctor,
     drain,
+    gateway,
     keys,
+    migrate,
     playground,
     projects,
     rollout,
@@ -21,12 +23,16 @@ from antiphon.api.cli import (
     switch,
     talk,
     voices,
+    worker,
 )
 from antiphon.api.cli.errors import CommandError
 from antiphon.api.configuration.environment import SettingsError
 
 _COMMANDS = {
     "serve": (serve, "run the server and its workers"),
+    "gateway": (gateway, "run a fleet's gateway, which takes calls"),
+    "worker": (worker, "run a fleet's worker, which holds the models"),
+    "migrate": (migrate, "bring the database's schema up to date"),
     "status": (status, "list the running server's processes"),
     "drain": (drain, "move a worker's calls to the others, and give it no new ones"),
     "switch": (switch, "switch an engine, worker, region, feature or backend off or on"),

@@ -9,6 +9,8 @@ from collections import deque
 from pathlib import Path
 from typing import Any, Self
 
+from msgspec import field
+
 from antiphon.api.conversation.heritage import Heritage
 from antiphon.api.conversation.journal import Caller, Page
 from antiphon.api.conversation.tape import Take
@@ -45,6 +47,9 @@ class WorkerReport(Record, frozen=True):
     region: str = ""
     # The engines of which a switch, a pin or a shadow run keeps new sessions from it.
     closed: tuple[str, ...] = ()
+    # The sessions of other media processes, as a fleet's worker last told this one.
+    elsewhere: dict[str, int] = field(default_factory=dict)
+    listed: bool = True
 
 
 class Report(Record, frozen=True):
@@ -57,7 +62,29 @@ class Report(Record, frozen=True):
     late_ticks: int
     workers: dict[str, WorkerReport]
     has_resumable: bool = False
+    calls: int = 0
+    retiring: bool = False
     strain: Strain | None = None
+
+
+class Posting(Record, frozen=True):
+    """`distance` is the place of its region among those that the gateway uses: 0 for its own."""
+
+    worker_id: str
+    address: str
+    distance: int
+
+
+class Post(Record, frozen=True):
+    """All the fleet's workers to which new sessions may go. The answer is `Done`."""
+
+    postings: list[Posting]
+
+
+class Retire(Record, frozen=True):
+    """The gateway is stopping. That many resumable calls are let go. The answer is a `Report`."""
+
+    resumable: int = 0
 
 
 class Follow(Record, frozen=True):
@@ -262,6 +289,8 @@ class Handover(Record, frozen=True):
 
 type Request = (
     Ask
+    | Post
+    | Retire
     | Follow
     | DatabaseFull
     | Collect

@@ -27,7 +27,8 @@ class Follower:
         self.media_id = media_id
         # As last reported, plus those handed over since.
         self.connections = 0
-        self.has_resumable = False
+        self.has_resumable = self.retiring = False
+        self.last_report: control.Report | None = None
         self.strain: Strain | None = None
         # What a process must know before it gets its first call.
         self.greeting: Callable[[], control.Steer] | None = None
@@ -56,6 +57,7 @@ class Follower:
     async def report(self) -> control.Report | None:
         if report := await self._request(control.Ask(), control.Report):
             self.connections, self.has_resumable = report.connections, report.has_resumable
+            self.last_report, self.retiring = report, self.retiring or report.retiring
             self.strain = report.strain
         return report
 
@@ -86,6 +88,12 @@ class Follower:
 
     async def release(self, session_id: str) -> bool:
         return await self._request(control.Release(session_id), control.Done) is not None
+
+    async def post(self, postings: list[control.Posting]) -> bool:
+        return await self._request(control.Post(postings), control.Done) is not None
+
+    async def shed(self, calls: int) -> None:
+        await self._request(control.Retire(calls), control.Report)
 
     async def census(self) -> control.Census | None:
         return await self._request(control.Count(), control.Census)

@@ -4,14 +4,19 @@ Media closes that connection once it holds the socket, and only then does api le
 """
 
 import asyncio
+import logging
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
 
 import msgspec
 
-from antiphon.api.fleet.control import ANSWER_TIMEOUT_S, Handover
+from antiphon.api.fleet.control import ANSWER_TIMEOUT_S
+from antiphon.api.protocol.limits import MAX_CONNECTIONS
+from antiphon.inference.link.entries import Record
+
+log = logging.getLogger(__name__)
 
 _TAKEN, _DECLINED = b"+", b"-"
 
@@ -20,7 +25,7 @@ class Declined(ConnectionError):
     """The media process has no time for a new call."""
 
 
-async def give(path: Path, descriptor: int, handover: Handover) -> None:
+async def give(path: Path, descriptor: int, handover: Record) -> None:
     """Raises `OSError` if media did not take it. The caller's `descriptor` stays open."""
     loop = asyncio.get_running_loop()
     # The client may leave while we connect, and its descriptor's number go to another client.
@@ -35,9 +40,27 @@ async def give(path: Path, descriptor: int, handover: Handover) -> None:
                 raise ConnectionError("the media process did not take the socket")
 
 
-async def take(
-    line: socket.socket, wanted: Callable[[Handover], bool]
-) -> tuple[socket.socket, Handover]:
+async def accept(path: Path, adopt: Callable[[socket.socket], Coroutine[None, None, None]]) -> None:
+    """Runs `adopt` for each connection that api makes to `path`."""
+    path.unlink(missing_ok=True)  # noqa: ASYNC240
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.setblocking(False)
+        listener.bind(str(path))
+        listener.listen(MAX_CONNECTIONS)
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                try:
+                    line, _ = await asyncio.get_running_loop().sock_accept(listener)
+                except OSError as error:
+                    log.warning("Cannot take a connection: %s", error)
+                    await asyncio.sleep(1)
+                else:
+                    tasks.create_task(adopt(line))
+
+
+async def take[R: Record](
+    line: socket.socket, kind: type[R], wanted: Callable[[R], bool]
+) -> tuple[socket.socket, R]:
     """Reads one handover from a connection that api made. Raises `OSError` if none comes."""
     loop = asyncio.get_running_loop()
     with line:
@@ -54,7 +77,7 @@ async def take(
         client = socket.socket(fileno=descriptors[0])
         try:
             client.set_inheritable(False)
-            if not wanted(given := msgspec.msgpack.decode(message, type=Handover)):
+            if not wanted(given := msgspec.msgpack.decode(message, type=kind)):
                 line.send(_DECLINED)
                 raise Declined
             line.send(_TAKEN)

@@ -18,6 +18,7 @@ ROSTER_FILE = "server.json"
 LOCK_FILE = "server.lock"
 # Holds the first key from when api makes it until `serve` has shown it.
 FIRST_KEY_FILE = "first-key"
+DEFAULT_REGION = "default"
 
 type Role = Literal["api", "media", "worker"]
 
@@ -29,6 +30,8 @@ class Member(msgspec.Struct):
     id: str
     pid: int | None = None
     restarts: int = 0
+    # That of a worker's engines.
+    version: str = ""
 
 
 class Roster(msgspec.Struct):
@@ -42,6 +45,17 @@ class Roster(msgspec.Struct):
     members: list[Member]
     # Where clients are told to reach each media process.
     udp_addresses: dict[str, list[tuple[str, int]]] = msgspec.field(default_factory=dict)
+    region: str = DEFAULT_REGION
+    # For a fleet's gateway: the regions that it spills over to, and where its peers reach it.
+    spill: list[str] = msgspec.field(default_factory=list)
+    peer_address: str = ""
+    # Those of the command that count towards its fingerprint.
+    options: dict[str, str] = msgspec.field(default_factory=dict)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether it is a gateway that uses the fleet's workers, and has none of its own."""
+        return bool(self.peer_address)
 
     def ids(self, role: Role) -> list[str]:
         return [member.id for member in self.members if member.role == role]

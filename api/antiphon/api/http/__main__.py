@@ -10,6 +10,7 @@ from typing import override
 
 import uvicorn
 import uvloop
+from sqlalchemy.exc import SQLAlchemyError
 
 from antiphon.api import settings
 from antiphon.api.accounts import keys, projects
@@ -18,6 +19,7 @@ from antiphon.api.delegation.backend.executor import Executor
 from antiphon.api.delegation.backend.routes import Routes, RoutesError
 from antiphon.api.fleet.attendant import attend
 from antiphon.api.fleet.child import on_stop, start_logging
+from antiphon.api.fleet.membership import Membership
 from antiphon.api.fleet.roster import FIRST_KEY_FILE, read_roster
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.gateway import Gateway
@@ -26,7 +28,7 @@ from antiphon.api.http.routes import create_app
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.records.sweeper import sweep
-from antiphon.api.store.database import Database, StoreError, open_database
+from antiphon.api.store.database import Database, StoreError, join_database, open_database
 from antiphon.api.store.tables import Project
 
 log = logging.getLogger(__name__)
@@ -41,13 +43,13 @@ class _Server(uvicorn.Server):
         return nullcontext()
 
 
-def set_up_default_project(database: Database) -> str:
+def set_up_default_project(database: Database, makes_key: bool = True) -> str:
     project = keys.ensure_project(database, projects.DEFAULT)
     if operator_key := settings.adopted_operator_key():
         _adopt(database, None, operator_key)
     if adopted := settings.adopted_key():
         _adopt(database, project, adopted)
-    elif not keys.list_keys(database, project.id):
+    elif makes_key and not keys.list_keys(database, project.id):
         secret = keys.new_secret()
         # Written first, so that no crash leaves a key that nobody was shown.
         settings.private_file(FIRST_KEY_FILE).write_text(secret)
@@ -62,7 +64,11 @@ def _adopt(database: Database, project: Project | None, secret: str) -> None:
 
 
 async def serve(
-    gateway: Gateway, credentials: Credentials, routes: Routes, listener: socket.socket
+    gateway: Gateway,
+    membership: Membership,
+    credentials: Credentials,
+    routes: Routes,
+    listener: socket.socket,
 ) -> None:
     signalling = Signalling(gateway)
     backends = Backends(routes, lambda host: ("backend", host) in gateway.steward.orders.off)
@@ -94,6 +100,7 @@ async def serve(
             gateway.tools.run(),
             gateway.courier.run(),
             gateway.warden.run(),
+            membership.run(),
             gateway.monitor.run(),
             gateway.steward.run(),
             Resumes(gateway).run(),
@@ -114,6 +121,12 @@ async def serve(
             await _until_connected(gateway, False, LAST_ENTRIES_S)
         for task in following:
             task.cancel()
+    if any(follower.retiring for follower in gateway.followers.values()):
+        # Media has ended, and this machine's disk may not outlast the gateway.
+        gateway.followers.clear()
+        with suppress(SQLAlchemyError):
+            await gateway.recordings.settle_all()
+    await membership.tenancy.give_up()
 
 
 async def _until_connected(gateway: Gateway, connected: bool, timeout_s: float) -> None:
@@ -128,12 +141,18 @@ def main(api_id: str, descriptor: str) -> None:
     start_logging(api_id)
     try:
         routes = Routes.from_environment()
-        database, roster = open_database(), read_roster()
-        credentials = Credentials(roster, database, set_up_default_project(database))
+        roster = read_roster()
+        database = join_database() if roster.is_shared else open_database()
+        # A fleet's logs are no place for a first key.
+        project_id = set_up_default_project(database, makes_key=not roster.is_shared)
+        credentials = Credentials(roster, database, project_id)
         gateway = Gateway(roster, database)
+        membership = Membership(roster, database, gateway.followers.values())
     except (RoutesError, StoreError) as error:
         sys.exit(f"antiphon: {error}")
-    uvloop.run(serve(gateway, credentials, routes, socket.socket(fileno=int(descriptor))))
+    uvloop.run(
+        serve(gateway, membership, credentials, routes, socket.socket(fileno=int(descriptor)))
+    )
 
 
 if __name__ == "__main__":

@@ -15,10 +15,12 @@ from antiphon.api.accounts.quotas.warden import Warden
 from antiphon.api.conversation.journal import Caller, is_issued, new_session_id
 from antiphon.api.delegation.tools.webhooks import Webhooks
 from antiphon.api.fleet import control, handover
+from antiphon.api.fleet.bridge import unreachable
 from antiphon.api.fleet.follower import Follower
 from antiphon.api.fleet.placement import has_room
 from antiphon.api.fleet.rollout.steward import Steward
 from antiphon.api.fleet.roster import Roster
+from antiphon.api.http.forwarding import refer_to
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.outbox.courier import Courier
 from antiphon.api.protocol.errors import (
@@ -26,6 +28,7 @@ from antiphon.api.protocol.errors import (
     ServerError,
     excerpt,
     no_time,
+    shutting_down,
     too_many_connections,
 )
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
@@ -66,10 +69,6 @@ def no_session(session_id: str) -> ProtocolError:
     return ProtocolError("not_found", f"There is no session '{excerpt(session_id)}'.")
 
 
-def _unreachable() -> ServerError:
-    return ServerError("server_unavailable", "The call cannot be reached. Try again shortly.")
-
-
 class Gateway:
     def __init__(self, roster: Roster, database: Database) -> None:
         self.roster, self.database = roster, database
@@ -99,6 +98,11 @@ class Gateway:
 
     async def is_ready(self) -> bool:
         return has_room((await self.reports()).values(), self.roster.models[0])
+
+    @property
+    def is_serving(self) -> bool:
+        """Whether requests should be sent here, however full the workers are."""
+        return bool(self._by_load())
 
     async def offers(self) -> dict[str, ModelOffer]:
         """For each model that is loaded, its voices, languages and settings."""
@@ -168,14 +172,14 @@ class Gateway:
         if row.closed_at is None:
             follower = self._owner(row)
             if (found := await follower.find(row.id)) is None:
-                raise _unreachable()
+                raise unreachable()
             if found.running:
                 return follower, found
         raise ProtocolError("session_closed", f"The session '{row.id}' has ended.")
 
     async def hang_up(self, row: SessionRow) -> None:
         if row.closed_at is None and not await self._owner(row).hang_up(row.id):
-            raise _unreachable()
+            raise unreachable()
 
     async def _stored(self, session_id: str) -> SessionRow | None:
         """A client may know an ID before the gateway that issued it has stored its row."""
@@ -187,15 +191,19 @@ class Gateway:
         return row
 
     def _owner(self, row: SessionRow) -> Follower:
+        refer_to(row.gateway_id)
         if row.gateway_id != self.roster.gateway_id or row.media_id not in self.followers:
-            raise _unreachable()
+            raise unreachable()
         return self.followers[row.media_id]
 
     def _by_load(self) -> list[Follower]:
         live = (follower for follower in self.followers.values() if follower.connected)
+        live = (follower for follower in live if not follower.retiring)
         return sorted(live, key=lambda follower: follower.connections)
 
     def _no_room(self) -> ServerError:
+        if any(follower.retiring for follower in self.followers.values()):
+            return shutting_down()
         live = self._by_load()
         full = live and live[0].connections >= MAX_CONNECTIONS
         strain = next((follower.strain for follower in live if follower.strain), None)

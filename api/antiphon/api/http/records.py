@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from antiphon.api.http.credentials import Credentials
+from antiphon.api.http.forwarding import refer_to
 from antiphon.api.http.gateway import Gateway, no_session
 from antiphon.api.http.paging import check_query, page, paging
 from antiphon.api.http.resumes import Resumes
@@ -89,7 +90,7 @@ class Records:
     async def _delete(self, request: Request) -> Response:
         caller = await self._credentials.key(request, "records:write")
         row = await self._find(caller.project_id, request)
-        # Another gateway's call goes on, and nothing more of it is kept.
+        # The call of a gateway that cannot be reached goes on, and nothing more of it is kept.
         if row.closed_at is None and row.gateway_id == self._gateway.roster.gateway_id:
             await self._resumes.hang_up(row)
             await self._gateway.catch_up()
@@ -123,6 +124,9 @@ class Records:
         row = await self._gateway.session(project_id, request.path_params["id"])
         if row.deleted_at is not None:
             raise no_session(row.id)
+        # Its own gateway has the latest words, and may have the recording on its disk.
+        if row.closed_at is None or row.recording:
+            refer_to(row.gateway_id)
         return row
 
 

@@ -16,10 +16,13 @@ from starlette.websockets import WebSocket
 
 from antiphon.api.console.pages import page_routes
 from antiphon.api.http.billing import billing_routes
+from antiphon.api.http.configurations import configuration_routes
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.errors import FAULTS, error_response
 from antiphon.api.http.events import event_routes
+from antiphon.api.http.forwarding import Forwarding
 from antiphon.api.http.gateway import Gateway
+from antiphon.api.http.members import member_routes
 from antiphon.api.http.metrics import metrics_route
 from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.records import Records
@@ -70,6 +73,11 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             raise ServerError("server_unavailable", message)
         return JSONResponse({"status": "ready"})
 
+    async def serving(request: Request) -> Response:
+        if not gateway.is_serving:
+            raise ServerError("server_unavailable", "This gateway is starting or stopping.")
+        return JSONResponse({"status": "serving"})
+
     async def list_models(request: Request) -> Response:
         await credentials.any_key(request)
         has = {
@@ -101,6 +109,7 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
     routes = [
         Route("/health/live", live),
         Route("/health/ready", ready),
+        Route("/health/serving", serving),
         metrics_route(gateway.monitor, credentials),
         Route("/v1/models", list_models),
         voice_route(gateway, credentials),
@@ -125,6 +134,8 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
         ),
         *organization_routes(gateway.database, credentials),
         *rollout_routes(gateway.database, credentials),
+        *member_routes(gateway.roster, gateway.database, credentials),
+        *configuration_routes(gateway.database, credentials),
         *billing_routes(gateway.billing, credentials),
         *event_routes(gateway, credentials),
         *tool_routes(gateway.tools, credentials),
@@ -133,4 +144,6 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
     ]
     app = Starlette(routes=routes, exception_handlers=dict.fromkeys(FAULTS, error_response))
     app.router.redirect_slashes = False
+    if gateway.roster.is_shared:
+        app.add_middleware(Forwarding, gateway.roster, gateway.database)
     return app

@@ -21,6 +21,7 @@ from antiphon.api.conversation.journal import Caller, new_session_id
 from antiphon.api.fleet import control
 from antiphon.api.fleet.follower import RECONNECT_S, Follower
 from antiphon.api.http.credentials import spent_secret
+from antiphon.api.http.forwarding import refer_to
 from antiphon.api.http.gateway import Gateway, Stale, Unanswered, unavailable
 from antiphon.api.media.webrtc.negotiation import Offer
 from antiphon.api.media.webrtc.terms import Terms, new_peer_id
@@ -43,6 +44,7 @@ class Ticket(msgspec.Struct):
     terms: Terms
     answer: str
     expires_at: int
+    gateway_id: str = ""
 
 
 class Answered(NamedTuple):
@@ -84,7 +86,15 @@ class Signalling:
         expires_at = min(secret.expires_at, int(time.time()) + MAX_TICKET_S)
         follower, peer, answer = await self._invite(offer, expires_at)
         fingerprint = peer.identity.fingerprint
-        ticket = Ticket(peer.id, follower.media_id, fingerprint, peer.terms, answer, expires_at)
+        ticket = Ticket(
+            peer.id,
+            follower.media_id,
+            fingerprint,
+            peer.terms,
+            answer,
+            expires_at,
+            self._gateway.roster.gateway_id,
+        )
         stored = msgspec.to_builtins(ticket)
         async with self._turn(secret):
             if not await self._db(client_secrets.add_ticket, secret.session_id, ticket.id, stored):
@@ -98,6 +108,7 @@ class Signalling:
             if row is None or row.session_id != secret.session_id:
                 return None
             ticket = msgspec.convert(row.ticket, Ticket)
+            refer_to(ticket.gateway_id)
             follower = self._gateway.followers.get(ticket.media_id)
             if follower is None or (report := await follower.report()) is None:
                 return None

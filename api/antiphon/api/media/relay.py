@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
+import random
 import time
 from collections import Counter
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from antiphon.api.fleet.addresses import Address, dial
 from antiphon.api.fleet.control import WorkerReport
 from antiphon.api.media.input_buffer import FRAME_S
 from antiphon.api.telemetry.trips import Trips
@@ -19,7 +20,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-RECONNECT_S = 0.05
+RECONNECT_S, MOST_RECONNECT_S = 0.05, 1
+# A worker that other gateways share is asked for its load this often.
+SURVEY_TICKS = 10
 # An idle worker gets an empty tick this often. Each answer is its heartbeat.
 IDLE_TICKS = 5
 # Silence before its sessions go to other workers, before it gets no new one even if there is no
@@ -30,7 +33,7 @@ MOST_HANDOFFS = 2
 
 
 class Relay:
-    def __init__(self, worker_id: str, path: Path, secret: str) -> None:
+    def __init__(self, worker_id: str, address: Address, secret: str) -> None:
         self.worker_id = worker_id
         self.version = self.region = ""
         # By session ID and epoch.
@@ -41,7 +44,10 @@ class Relay:
         self.duty: link.Duty = "serving"
         self.late_frames = 0
         self.trips = Trips()
-        self._path, self._secret = path, secret
+        self.address, self._secret = address, secret
+        # Whether it may have new sessions, and its region's place among the gateway's.
+        self.listed, self.distance = True, 0
+        self._elsewhere: dict[str, int] = {}
         self._offers: dict[str, link.ModelOffer] = {}
         self._ticks = 0
         self._ticked_s = self._silent_s = 0.0
@@ -61,26 +67,51 @@ class Relay:
         self.arrivals = [key for key in self.arrivals if key in seats and seats[key].arriving]
         return len(self.arrivals)
 
+    def load(self, model: str) -> int:
+        """Its sessions here, and those of that model on other media processes."""
+        return len(self.seats) + self._elsewhere.get(model, 0)
+
+    def looks_full(self, model: str) -> bool:
+        """Only the worker can tell for sure, by refusing."""
+        taken = self._elsewhere.get(model, 0) + self._sessions()[model]
+        return taken >= self._offers[model].capacity
+
+    @property
+    def is_remote(self) -> bool:
+        return isinstance(self.address, str)
+
     async def stay_connected(self) -> None:
-        loop = asyncio.get_running_loop()
+        pause_s = RECONNECT_S
         while True:
-            closed: asyncio.Future[Exception | None] = loop.create_future()
-            self._link: Connection[link.FromWorker] = Connection(
-                "connector",
-                self._secret,
-                link.FromWorker,
-                on_message=self.receive,
-                on_close=closed.set_result,
-            )
-            try:
-                await loop.create_unix_connection(lambda: self._link, str(self._path))
-            except OSError:
-                # A worker listens only once its models are loaded.
-                self._listening, self._silent_s = False, 0
-            else:
-                self._listening = True
-                self.lost(await asyncio.shield(closed))
-            await asyncio.sleep(RECONNECT_S)
+            was_welcomed = await self._connect()
+            grows = self.is_remote and not was_welcomed
+            pause_s = min(2 * pause_s, MOST_RECONNECT_S) if grows else RECONNECT_S
+            await asyncio.sleep(pause_s * random.uniform(0.5, 1))
+
+    async def _connect(self) -> bool:
+        closed: asyncio.Future[Exception | None] = asyncio.get_running_loop().create_future()
+        self._link: Connection[link.FromWorker] = Connection(
+            "connector",
+            self._secret,
+            link.FromWorker,
+            on_message=self.receive,
+            on_close=closed.set_result,
+        )
+        try:
+            await dial(self.address, self._secret, self._link)
+        except OSError as error:
+            # A worker listens only once its models are loaded.
+            self._listening, self._silent_s = False, 0
+            self.lost(error)
+            return False
+        self._listening = True
+        try:
+            fault = await asyncio.shield(closed)
+        finally:
+            self._link.close()
+        was_welcomed = bool(self._offers)
+        self.lost(fault)
+        return was_welcomed
 
     def send(self, message: link.ToWorker) -> None:
         self._link.send(message)
@@ -96,6 +127,8 @@ class Relay:
             return
         if frames or self._ticks % IDLE_TICKS == 0:
             self.send(link.Tick(frames, time.monotonic()))
+        if self.is_remote and self._ticks % SURVEY_TICKS == 0:
+            self.send(link.Survey())
         if self.frozen:
             for (_, epoch), seats in list(self.seats.items()):
                 seats.frozen(epoch)
@@ -107,12 +140,16 @@ class Relay:
                     seats.move()
                     room -= seats.moving
 
+    def _sessions(self) -> Counter[str]:
+        return Counter({key[0]: seats.model for key, seats in self.seats.items()}.values())
+
     def report(self) -> WorkerReport:
-        models = {session_id: seats.model for (session_id, _), seats in self.seats.items()}
         return WorkerReport(
             capacity={model: offer.capacity for model, offer in self.offers.items()},
             offers=self._offers,
-            sessions=dict(Counter(models.values())),
+            sessions=dict(self._sessions()),
+            elsewhere=self._elsewhere,
+            listed=self.listed,
             late_frames=self.late_frames,
             duty=self.duty,
             silent_s=self._silent_s,
@@ -124,10 +161,14 @@ class Relay:
         if isinstance(message, link.Output) and message.pace:
             self.trips.answered(message.pace, time.monotonic())
         self._silent_s = 0
-        if isinstance(message, link.Welcome):
+        if isinstance(message, link.Load):
+            self._elsewhere = dict(Counter(message.sessions) - self._sessions())
+        elif isinstance(message, link.Welcome):
+            if self.is_remote and message.worker_id != self.worker_id:
+                raise LinkError(f"its address now belongs to {message.worker_id}")
             self._offers, self.duty, self._told_of = message.models, message.duty, ""
             self.version, self.region = message.version, message.region
-        elif not isinstance(message, link.Load):
+        else:
             for answer in message.frames if isinstance(message, link.Output) else [message]:
                 if seats := self.seats.get((answer.session_id, answer.epoch)):
                     seats.answered(answer)
@@ -141,7 +182,7 @@ class Relay:
         elif isinstance(fault, LinkError) and str(fault) != self._told_of:
             log.warning("Cannot use %s: %s", self.worker_id, fault)
             self._told_of = str(fault)
-        self._offers, self.duty = {}, "serving"
+        self._offers, self.duty, self._elsewhere = {}, "serving", {}
         while self.shadows:
             self.shadows.popitem()[1].ending = "failed"
         for seats in dict.fromkeys(self.seats.values()):

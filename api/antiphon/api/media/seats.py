@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from antiphon.api.conversation.handoff import Outgoing
-from antiphon.api.fleet.placement import on_duty
+from antiphon.api.fleet.placement import best
 from antiphon.api.media.relay import Relay
 from antiphon.api.media.session import Session, State
 from antiphon.api.media.steering.course import Course
@@ -194,9 +194,9 @@ class Seats:
         return self.relay is None or self.relay.frozen
 
     def _choose(self) -> Relay | None:
-        """The least busy worker that has not refused."""
+        """Every placement comes through here: a start, a handoff and a failover."""
         own, home = self.relay, None
-        able = [one for one in self._relays if self.model in one.offers]
+        able = [one for one in self._relays if one.listed and self.model in one.offers]
         if own:
             able = [one for one in able if one is not own and not one.frozen]
         able = self.course.narrow(able, self._refused, own)
@@ -205,11 +205,7 @@ class Seats:
             # A renewal on its own worker takes no second slot, so even a draining one will do.
             if self._crew.renewing and own not in self._refused:
                 able.append(home := own)
-        return min(
-            (one for one in on_duty(able) if one not in self._refused),
-            key=lambda one: (one.frozen, one is not own, len(one.seats)),
-            default=home,
-        )
+        return best(able, self.model, self._refused, own) or home
 
     def _admit(self, relay: Relay | None) -> None:
         """Raises if a session that starts or wakes can have no worker."""

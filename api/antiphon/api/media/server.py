@@ -12,11 +12,11 @@ from antiphon.api.delegation import jobs
 from antiphon.api.fleet import control, handover
 from antiphon.api.fleet.roster import Roster
 from antiphon.api.media.clock import Clock
-from antiphon.api.media.relay import Relay
+from antiphon.api.media.links import Links
 from antiphon.api.media.switchboard import Switchboard
 from antiphon.api.media.websocket import tune
-from antiphon.api.protocol.errors import connection_replaced
-from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S, MAX_CONNECTIONS
+from antiphon.api.protocol.errors import connection_replaced, shutting_down
+from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S
 from antiphon.api.telemetry.readings import Read
 from antiphon.inference.link.connection import Connection
 from antiphon.inference.link.entries import Record
@@ -28,10 +28,8 @@ class MediaServer:
     def __init__(self, media_id: str, roster: Roster, udp: socket.socket) -> None:
         self._id, self._roster = media_id, roster
         self._boot_id = secrets.token_hex(8)
-        self._relays = [
-            Relay(worker_id, roster.link_path(worker_id), roster.link_secret)
-            for worker_id in roster.ids("worker")
-        ]
+        self._links = Links(roster)
+        self._relays, self._retiring = self._links.relays, False
         self._ticket_used = asyncio.Event()
         self._board = Switchboard(udp, roster.models, self._relays, self._ticket_used.set)
         self._clock = Clock(self._board.tick, self._board.punctuality)
@@ -40,8 +38,12 @@ class MediaServer:
     async def run(self, stop: asyncio.Event) -> None:
         loop = asyncio.get_running_loop()
         async with self._tasks as tasks:
-            running = [tasks.create_task(relay.stay_connected()) for relay in self._relays]
-            running.append(tasks.create_task(self._take_sockets()))
+            running = [tasks.create_task(self._links.run())]
+            running.append(
+                tasks.create_task(
+                    handover.accept(self._roster.handover_path(self._id), self._adopt)
+                )
+            )
             path = str(self._roster.link_path(self._id))
             listener = await loop.create_unix_server(self._accept_control, path)
             await stop.wait()
@@ -61,30 +63,13 @@ class MediaServer:
             await asyncio.sleep(0.01)
             board.end_calls()
 
-    async def _take_sockets(self) -> None:
-        path = self._roster.handover_path(self._id)
-        path.unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener:
-            listener.setblocking(False)
-            listener.bind(str(path))
-            listener.listen(MAX_CONNECTIONS)
-            async with asyncio.TaskGroup() as tasks:
-                while True:
-                    try:
-                        line, _ = await asyncio.get_running_loop().sock_accept(listener)
-                    except OSError as error:
-                        log.warning("Cannot take a connection: %s", error)
-                        await asyncio.sleep(1)
-                    else:
-                        tasks.create_task(self._adopt(line))
-
     async def _adopt(self, line: socket.socket) -> None:
         if not self._board.accepting:
             line.close()
             return
         # api or the client may have gone in the meantime.
         with suppress(OSError):
-            client, given = await handover.take(line, self._board.wants)
+            client, given = await handover.take(line, control.Handover, self._board.wants)
             with client:
                 tune(client)
                 await self._board.adopt(client, given)
@@ -107,6 +92,14 @@ class MediaServer:
             case jobs.Attend():
                 board.dispatch.attend(answer, time.monotonic())
             case control.Ask():
+                answer(self._report())
+            case control.Post():
+                self._links.post(request.postings)
+                answer(control.Done())
+            case control.Retire():
+                self._retiring = True
+                for one in [one for one in board.calls.values() if one.tether][: request.resumable]:
+                    one.release(shutting_down())
                 answer(self._report())
             case control.Follow():
                 board.outbox.acknowledge(request.stored)
@@ -177,7 +170,9 @@ class MediaServer:
         return control.Report(
             boot_id=self._boot_id,
             identity=self._board.port.identity,
-            accepting=self._board.accepting,
+            accepting=self._board.accepting and not self._retiring,
+            calls=len(self._board.calls),
+            retiring=self._retiring,
             connections=self._board.connections,
             late_ticks=self._board.punctuality.late_ticks,
             strain=self._board.admission.strain,

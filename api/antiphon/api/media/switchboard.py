@@ -24,9 +24,9 @@ from antiphon.api.media.websocket import WebSocket
 from antiphon.api.protocol.config import SessionConfig
 from antiphon.api.protocol.errors import (
     ProtocolError,
-    ServerError,
     connection_replaced,
     no_time,
+    shutting_down,
     too_many_connections,
 )
 from antiphon.api.protocol.limits import (
@@ -111,7 +111,7 @@ class Switchboard:
     def end_calls(self) -> None:
         self._stopping = True
         for call in list(self.calls.values()):
-            call.release(ServerError("server_shutting_down", "The server is shutting down."))
+            call.release(shutting_down())
         for peer in self.port.peers.values():
             if peer.call is None:
                 peer.finish()

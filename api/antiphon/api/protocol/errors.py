@@ -143,6 +143,10 @@ def slow_client() -> ProtocolError:
     return ProtocolError("slow_client", "The client stopped reading the server's events.")
 
 
+def shutting_down() -> ServerError:
+    return ServerError("server_shutting_down", "The server is shutting down.")
+
+
 def connection_replaced() -> ProtocolError:
     return ProtocolError("connection_replaced", "The session was resumed on another connection.")
 

@@ -2,6 +2,7 @@
 
 import fcntl
 import re
+from collections.abc import Callable, Collection
 from typing import Any
 
 from alembic import command
@@ -41,14 +42,51 @@ def first_line(error: Exception) -> str:
 
 
 def open_database() -> Database:
+    return _open(_migrate_in_turn)
+
+
+def join_database(allow_newer: bool = False) -> Database:
+    """For a fleet's processes, which leave the schema to `antiphon migrate`."""
+
+    def check(engine: Engine) -> None:
+        scripts = ScriptDirectory.from_config(alembic_config())
+        with engine.connect() as connection:
+            heads = set(MigrationContext.configure(connection).get_current_heads())
+        if newer := _unknown(heads, scripts):
+            if not allow_newer:
+                raise newer
+        elif heads != set(scripts.get_heads()):
+            raise StoreError("The database's schema is out of date. Run: antiphon migrate")
+
+    return _open(check)
+
+
+def _migrate_in_turn(engine: Engine) -> None:
+    if engine.dialect.name != "sqlite":
+        migrate(engine)
+        return
+    # The server and a command may both find a new database.
+    with private_file("migrate.lock").open("rb") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        migrate(engine)
+
+
+def _unknown(heads: Collection[str], scripts: ScriptDirectory) -> StoreError | None:
+    known = {script.revision for script in scripts.walk_revisions()}
+    if newer := set(heads) - known:
+        return StoreError(
+            f"The database is newer than this program: its schema is {max(newer)}, and the "
+            f"last known is {max(known)}. It was left as it is. Upgrade Antiphon."
+        )
+    return None
+
+
+def _open(prepare: Callable[[Engine], None]) -> Database:
     try:
         engine = connect(
             database_url() or URL.create("sqlite", database=str(private_file("antiphon.db")))
         )
-        # The server and a command may both find a new database.
-        with private_file("migrate.lock").open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            migrate(engine)
+        prepare(engine)
     except (SQLAlchemyError, ImportError, OSError, ValueError) as error:
         cause = first_line(error)
         raise StoreError(
@@ -85,7 +123,6 @@ def alembic_config() -> Config:
 
 def migrate(engine: Engine, revision: str = "head") -> None:
     config = alembic_config()
-    known = {script.revision for script in ScriptDirectory.from_config(config).walk_revisions()}
     with engine.begin() as connection:
         if engine.dialect.name == "sqlite":
             # Its driver opens no transaction for DDL, and a crash would leave half a schema.
@@ -93,11 +130,9 @@ def migrate(engine: Engine, revision: str = "head") -> None:
         else:
             # Gateways on other machines may be starting too.
             connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-        if newer := set(MigrationContext.configure(connection).get_current_heads()) - known:
-            raise StoreError(
-                f"The database is newer than this program: its schema is {max(newer)}, and the "
-                f"last known is {max(known)}. It was left as it is. Upgrade Antiphon."
-            )
+        heads = MigrationContext.configure(connection).get_current_heads()
+        if newer := _unknown(heads, ScriptDirectory.from_config(config)):
+            raise newer
         config.attributes["connection"] = connection
         command.upgrade(config, revision)
 

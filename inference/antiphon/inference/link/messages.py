@@ -57,6 +57,10 @@ class ModelOffer(Record, frozen=True):
     languages: tuple[str, ...] = ()
 
 
+# Where a worker finds the labels of its `Welcome`.
+VERSION_VARIABLE, REGION_VARIABLE = "ANTIPHON_WORKER_VERSION", "ANTIPHON_REGION"
+
+
 class Welcome(Record, frozen=True):
     """The worker's first message, sent again when it changes. Its models are loaded and warm."""
 
@@ -106,6 +110,10 @@ class Drain(Record, frozen=True):
     """Starts or stops asking for the worker's sessions to be moved. The answer is `Load`."""
 
     on: bool
+
+
+class Survey(Record, frozen=True):
+    """Asks for the worker's `Load`."""
 
 
 class Append(Addressed, frozen=True):
@@ -232,5 +240,5 @@ class Output(Record, frozen=True):
     pace: Pace | None = None
 
 
-type ToWorker = Open | Follow | Append | Direct | Hush | Close | Tick | Drain
+type ToWorker = Open | Follow | Append | Direct | Hush | Close | Tick | Drain | Survey
 type FromWorker = Welcome | Opened | Followed | Refused | Failed | Output | Load
