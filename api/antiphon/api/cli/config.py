@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from antiphon.api.cli import accounts, startup, values
+from antiphon.api.cli import accounts, roles, startup, values
 from antiphon.api.cli.table import print_table
 from antiphon.api.configuration import environment, fingerprint
 from antiphon.api.configuration.declared import SETTINGS
@@ -95,7 +95,11 @@ def _check(args: argparse.Namespace) -> int:
     parser = args.server_parsers[args.server]
     given = startup.parse(parser, args.options)
     startup.check(args.server, given, options_of(parser))
-    startup.stop_at(_faults_of_readers())
+    if args.server != "serve":
+        roles.need_database()
+        roles.link_secret()
+    if args.server != "worker":
+        startup.stop_at(_faults_of_readers())
     from_file = args.config_file.applied if args.config_file else ()
     rows = [
         {"setting": f"--{key.replace('_', '-')}", "value": text}

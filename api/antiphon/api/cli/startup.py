@@ -35,7 +35,7 @@ def read_arguments(
     file, words = _open_file(sys.argv[1:])
     faults = file.fill_environment() if file else []
     parser, commands = build()
-    servers = {name: commands[name] for name in SERVERS if name in commands}
+    servers = {name: commands[name] for name in SERVERS}
     if file:
         faults += file.fill_options(servers)
     if file and not faults:

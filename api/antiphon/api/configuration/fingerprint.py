@@ -16,8 +16,7 @@ from antiphon.api.configuration.file import options_of
 # These say who and where a process is, and not how it behaves.
 _LOCAL_OPTIONS = {"id", "region", "host", "address", "advertise"}
 _OF_WORKERS = {"--workers", "--capacity", "--engine-version"}
-# A password may hold anything, so all up to the last @ counts as one.
-_CREDENTIALS = re.compile(r"(?<=://)(?:(?!://).)*(?=@)|(?<=\?)(?:(?!,\w+://).)+", re.DOTALL)
+_URL = re.compile(r"(\w+://)(.*?)(?=,https?://|$)", re.DOTALL)
 SECRET = "(secret)"
 
 
@@ -66,7 +65,15 @@ def effective(setting: Setting, environment: Mapping[str, str] = os.environ) -> 
 
 
 def masked(setting: Setting, text: str) -> str:
-    return SECRET if setting.secret and text else _CREDENTIALS.sub("***", text)
+    return SECRET if setting.secret and text else _URL.sub(_without_credentials, text)
+
+
+def _without_credentials(url: re.Match[str]) -> str:
+    scheme, rest = url.groups()
+    # Either may be inside a secret that was not escaped.
+    if "@" in rest and "?" in rest:
+        return f"{scheme}***"
+    return scheme + re.sub(r"(?s).*(?=@)|(?<=\?).+", "***", rest, count=1)
 
 
 def take(
