@@ -1,1 +1,1 @@
-"""Benchmarks of several gateways and workers."""
+"""What restarts and faults do to a fleet's calls, and what placement costs."""

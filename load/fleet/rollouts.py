@@ -2,7 +2,7 @@
 
     python -m load.fleet.rollouts
 
-Two gateways share PostgreSQL. Each has a sound worker, and a candidate that answers with a buzz.
+It uses the test cluster, one of whose three workers is a candidate that answers with a buzz.
 """
 
 import random
@@ -14,8 +14,8 @@ from pathlib import Path
 
 from tests.api import wire
 from tests.api.client import Call
-from tests.postgres import running_postgres
-from tests.rollout.stage import BUZZ, Stage, running_stage, speak_until, until
+from tests.fleet.cluster import until
+from tests.rollout.stage import BUZZ, CANDIDATE, SOUND, Stage, running_stage, speak_until
 
 CALLS_EACH, SWITCHES = 5, 10
 # A call has left the candidate once it has had this many frames without a buzz.
@@ -40,17 +40,17 @@ def switches(stage: Stage) -> None:
     times_s, chance = [], random.Random(0)
     with stage.calls(CALLS_EACH) as calls:
         for _ in range(SWITCHES):
-            stage.switch("worker-0", off=True)
+            stage.switch(True, *SOUND)
             until(lambda: all(hear_buzz(calls)))
             # In every other round the calls have nowhere to go, which takes longest.
             stranded = len(times_s) % 2
-            stage.switch("worker-0", off=bool(stranded))
+            stage.switch(bool(stranded), *SOUND)
             time.sleep(0.5 + chance.random() * 0.4)
             asked_s = time.monotonic()
-            stage.switch("worker-1", off=True)
+            stage.switch(True, CANDIDATE)
             times_s.append(last_buzz_s(calls) - asked_s)
-            stage.switch("worker-1", off=False)
-        stage.switch("worker-0", off=False)
+            stage.switch(False, CANDIDATE)
+        stage.switch(False, *SOUND)
     for name, some in ("with another worker", times_s[::2]), ("with no other", times_s[1::2]):
         print(f"Switch, {name}: median {statistics.median(some):.2f} s, worst {max(some):.2f} s")
 
@@ -73,7 +73,7 @@ def shadow(stage: Stage, fault: str) -> None:
 
 
 def rollback(stage: Stage) -> None:
-    stage.ramp(stages=[50])
+    stage.insist("rollouts", engine="echo", version="v2", stages=[50])
     time.sleep(1)
     stage.set_fault("slow")
     began_s = time.monotonic()
@@ -90,13 +90,11 @@ def rollback(stage: Stage) -> None:
 
 
 def main() -> None:
-    with running_postgres() as postgres, tempfile.TemporaryDirectory() as folder:
-        postgres.execute("CREATE DATABASE rollouts")
-        with running_stage(postgres.url("rollouts"), Path(folder)) as stage:
-            switches(stage)
-            for fault in "stall", "fail", "crash":
-                shadow(stage, fault)
-            rollback(stage)
+    with tempfile.TemporaryDirectory() as folder, running_stage(Path(folder)) as stage:
+        switches(stage)
+        for fault in "stall", "fail", "crash":
+            shadow(stage, fault)
+        rollback(stage)
 
 
 if __name__ == "__main__":

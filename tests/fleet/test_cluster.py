@@ -176,7 +176,7 @@ def test_a_stopping_gateway_lets_calls_finish_or_resume_elsewhere(cluster, east,
         plain.close()
         assert east.process.wait(60) == 0
     assert stored(west, plain)["status"] == "closed"
-    assert [*cluster.leases("gateway")] == ["west"]
+    until(lambda: [*cluster.leases("gateway")] == ["west"])
     east.start().wait_until_ready()
 
 

@@ -65,6 +65,9 @@ class _Worker:
             if isinstance(message, Drain | Survey):
                 if isinstance(message, Drain):
                     self._drain(message.on or self._leaving)
+                elif self._duty == "draining":
+                    # It may be empty by now.
+                    self._drain(True)
                 link.send(Load(self._scheduler.sessions, self._duty))
             else:
                 for reply in self._stopwatch.handle(link, message):

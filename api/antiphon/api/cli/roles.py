@@ -4,7 +4,8 @@ import argparse
 import os
 import re
 import socket
-from ipaddress import ip_address
+from contextlib import suppress
+from ipaddress import IPv6Address, ip_address
 
 from antiphon.api import settings
 from antiphon.api.cli.errors import CommandError
@@ -76,8 +77,8 @@ def is_wildcard(host: str) -> bool:
 
 
 def _address(text: str) -> str:
-    if (text := text.strip()).count(":") > 1 and not text.startswith("["):
-        text = f"[{text}]"
+    with suppress(ValueError):
+        text = f"[{IPv6Address(text := text.strip())}]"
     port = port_of(text)
     is_valid = _ADDRESS.fullmatch(text) and (port is None or 0 < port < 65_536)
     if not is_valid or is_wildcard(host_of(text)):

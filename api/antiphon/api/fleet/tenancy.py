@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from sqlalchemy.exc import SQLAlchemyError
@@ -36,6 +37,8 @@ class Tenancy:
         self._database, self._describe = database, describe
         self._held: list[Lease] = []
         self._failures = 0
+        # Its own, so that no other query delays a renewal, and none lands after `give_up`.
+        self._thread = ThreadPoolExecutor(1)
 
     async def run(self) -> None:
         """A change of duty or capacity is written at once, and one of load in its turn."""
@@ -52,11 +55,14 @@ class Tenancy:
     async def give_up(self) -> None:
         if not self._failures:
             with suppress(SQLAlchemyError):
-                await asyncio.to_thread(leases.give_up, self._database, self._held)
+                await self._write(leases.give_up)
+
+    def _write[R](self, act: Callable[[Database, list[Lease]], R]) -> Awaitable[R]:
+        return asyncio.wrap_future(self._thread.submit(act, self._database, self._held))
 
     async def _renew(self) -> None:
         try:
-            is_ours = await asyncio.to_thread(leases.renew, self._database, self._held)
+            is_ours = await self._write(leases.renew)
             fault = None if is_ours else "another process has taken this one's ID"
         except SQLAlchemyError as error:
             fault = first_line(error)
