@@ -1,41 +1,46 @@
-"""Two real gateways on one database, each with a sound v1 worker and a faulty v2 one."""
+"""The test cluster, with a sound v1 worker in each region, and a faulty candidate."""
 
 import os
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import httpx
 
 from antiphon.inference.link.audio import FRAME_BYTES
-from tests.accounts.fleet import OPERATOR_KEY, Fleet
 from tests.api import wire
 from tests.api.client import PATIENCE_S, calling
-from tests.server import running_server
+from tests.fleet.cluster import OPERATOR_KEY, running_cluster, until
 
 BUZZ = b"\x7f" * FRAME_BYTES
+SOUND, CANDIDATE = ("east-1", "west-1"), "east-2"
+_WORKERS = {
+    name: ("--region", name[:4], "--engine-version", "v2" if name == CANDIDATE else "v1")
+    for name in (*SOUND, CANDIDATE)
+}
 
 
-def until(probe, patience_s=90):
-    """Returns the first true result. A busy machine sheds shadows, which take time to return."""
-    deadline_s = time.monotonic() + patience_s
-    while not (result := probe()):
-        assert time.monotonic() < deadline_s, "it never happened"
-        time.sleep(0.02)
-    return result
+class Stage:
+    """Orders go to the first gateway."""
 
+    def __init__(self, cluster, client, fault_file):
+        self.gateways, self.set_fault = list(cluster.gateways.values()), fault_file.write_text
+        self._client = client
 
-class Stage(Fleet):
-    def __init__(self, url, gateways, client, fault_file):
-        super().__init__(url, gateways, client)
-        self.set_fault = fault_file.write_text
+    def ask(self, method, path, **body):
+        return self._client.request(method, path, json=body or None)
 
     def operate(self, method, path, **body):
-        return self.do(method, f"/v1/organization/{path}", **body)
+        response = self.ask(method, path, **body)
+        assert response.is_success, response.text
+        return response.json()
 
-    def switch(self, worker_id, off):
-        self.operate("POST", "switches", kind="worker", name=worker_id, off=off)
+    def insist(self, path, **body):
+        """A worker may be restarting, or its lease may have lapsed on a busy machine."""
+        until(lambda: self.ask("POST", path, **body).is_success)
+
+    def switch(self, off, *worker_ids):
+        for name in worker_ids:
+            self.operate("POST", "switches", kind="worker", name=name, off=off, force=True)
 
     @contextmanager
     def calls(self, each, key=None):
@@ -44,18 +49,13 @@ class Stage(Fleet):
 
     @contextmanager
     def shadowing(self):
-        """Yields a function that reads the report. The candidate may still be restarting."""
-        path, run = "/v1/organization/shadow_runs", {"engine": "echo", "version": "v2"}
-        until(lambda: self.ask("POST", path, json=run | {"percent": 100}).is_success)
+        """Yields a function that reads the report."""
+        self.insist("shadow_runs", engine="echo", version="v2", percent=100)
         try:
             yield lambda: self.operate("GET", "shadow_runs/echo")["report"]
         finally:
             self.set_fault("")
             self.operate("POST", "shadow_runs/echo/stop")
-
-    def ramp(self, **terms):
-        path, ramp = "/v1/organization/rollouts", {"engine": "echo", "version": "v2"} | terms
-        until(lambda: self.ask("POST", path, json=ramp).is_success)
 
 
 def speak_until(calls, is_over):
@@ -72,25 +72,14 @@ def speak_until(calls, is_over):
 
 
 @contextmanager
-def running_stage(url, folder):
+def running_stage(folder, env=None):
     (fault_file := folder / "fault").write_text("")
-    paths = [str(Path(__file__).with_name("faulty")), os.environ.get("PYTHONPATH")]
-    env = {
-        "ANTIPHON_DATABASE_URL": url,
-        "ANTIPHON_OPERATOR_KEY": OPERATOR_KEY,
-        "ANTIPHON_ENCRYPTION_KEY": "0123456789abcdef" * 2,
-        "ANTIPHON_WORKER_VERSION": "v1",
-        "ANTIPHON_TEST_FAULT": str(fault_file),
-        "PYTHONPATH": os.pathsep.join(filter(None, paths)),
-    }
-    with ExitStack() as stack, httpx.Client(trust_env=False, timeout=PATIENCE_S) as client:
-
-        def start(name):
-            options = "--models", "echo", "--workers", 2, "--media", 1
-            return stack.enter_context(running_server(folder / name, *options, env=env))
-
-        with ThreadPoolExecutor() as pool:
-            gateways = list(pool.map(start, ["first", "second"]))
-        stage = Stage(url, gateways, client, fault_file)
-        stage.operate("POST", "pins/echo", version="v1")
-        yield stage
+    paths = filter(None, [str(Path(__file__).with_name("faulty")), os.environ.get("PYTHONPATH")])
+    own = {"ANTIPHON_TEST_FAULT": str(fault_file), "PYTHONPATH": os.pathsep.join(paths)}
+    with running_cluster(workers=_WORKERS, env=own | (env or {})) as cluster:
+        root = f"{cluster.gateways['east'].base_url}/organization"
+        headers = {"Authorization": f"Bearer {OPERATOR_KEY}"}
+        options = {"headers": headers, "trust_env": False, "timeout": PATIENCE_S}
+        with httpx.Client(base_url=root, **options) as client:
+            (stage := Stage(cluster, client, fault_file)).insist("pins/echo", version="v1")
+            yield stage

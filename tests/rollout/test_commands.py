@@ -7,24 +7,29 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from antiphon.api.cli.trials import percents
-from antiphon.api.fleet.rollout import workers
+from antiphon.api.fleet import leases
 from antiphon.api.fleet.rollout.orders import Mirror, Plan, Share
 from antiphon.api.fleet.rollout.steward import read_orders, store_evidence
 from antiphon.api.fleet.rollout.tally import Evidence, Tally
 
 
-@pytest.fixture(autouse=True)
-def up(monkeypatch):
-    """Adds to the workers that are up."""
-    live = []
-    monkeypatch.setattr(workers, "live", lambda *_: live)
+@pytest.fixture
+def up(database, monkeypatch):
+    """Gives one more worker a lease."""
 
-    def up(name, version, region="north", duty="serving", engine="echo", sessions=0):
-        live.append(workers.Worker(name, version, region, duty, {engine: sessions}))
+    def up(name, version, region="north", duty="serving", engine="echo", sessions=0, lease_s=3_600):
+        monkeypatch.setattr(leases, "LEASE_S", lease_s)
+        about = region, version, name, "", duty, {engine: 8}, {engine: sessions}
+        assert leases.renew(database, [leases.Lease(name, "worker", *about)])
 
     up("old-1", "v1")
     up("new-1", "v2", region="south")
     return up
+
+
+@pytest.fixture
+def run(run, up):
+    return run
 
 
 def trail(run):
@@ -81,9 +86,10 @@ def test_a_misspelt_switch_is_refused_as_it_would_stop_nothing(run, database):
 
 def test_a_ramp_needs_a_healthy_candidate_and_one_healthy_baseline(run, up):
     up("leaving", "v3", duty="draining")
+    up("lapsed", "v4", lease_s=-1)
     up("other", "v5", engine="antiphon-native")
     run("switch off region south")
-    for version in "v2", "v3", "v5", "v6":
+    for version in "v2", "v3", "v4", "v5", "v6":
         refusal = run(f"rollout start echo {version}", fails=True)
         assert "No healthy worker" in refusal and "Healthy versions: v1." in refusal
     assert "no baseline" in run("rollout start echo v1", fails=True)

@@ -1,13 +1,13 @@
-"""Makes each server's worker-1 a faulty candidate, when this folder is on PYTHONPATH.
+"""Makes the workers of version v2 faulty, when this folder is on PYTHONPATH.
 
-It has the version v2, and its `echo` answers with a buzz, so a caller who hears it can tell. The
-file that ANTIPHON_TEST_FAULT names says what else is wrong: "slow", "fail", "stall" or "crash".
+Their `echo` answers with a buzz, so a caller who hears it can tell. The file that
+ANTIPHON_TEST_FAULT names says what else is wrong: "slow", "fail", "stall" or "crash".
 """
 
 import os
 import sys
 
-if "antiphon.inference" in sys.orig_argv and "worker-1" in sys.orig_argv:
+if "antiphon.inference" in sys.orig_argv and os.environ.get("ANTIPHON_WORKER_VERSION") == "v2":
     import time
     from pathlib import Path
 
@@ -30,5 +30,4 @@ if "antiphon.inference" in sys.orig_argv and "worker-1" in sys.orig_argv:
             return [RuntimeError("It was asked to fail.")] * len(batch)
         return [Spoken(b"\x7f" * FRAME_BYTES, spoken.notes) for spoken in sound_step(engine, batch)]
 
-    os.environ["ANTIPHON_WORKER_VERSION"] = "v2"
     sound_step, EchoEngine.step = EchoEngine.step, step

@@ -6,7 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from antiphon.api.accounts import audit
-from antiphon.api.fleet.rollout import comparison, trials, versions, workers
+from antiphon.api.fleet import leases
+from antiphon.api.fleet.rollout import comparison, trials, versions
 from antiphon.api.fleet.rollout.requests import StartShadow, engine_named
 from antiphon.api.fleet.rollout.tally import Evidence
 from antiphon.api.store.database import Database
@@ -41,8 +42,8 @@ def start(database: Database, actor: str, asked: StartShadow) -> dict[str, Any]:
 
 def _refuse_if_needed(db: Session, mirrored: str, version: str) -> None:
     """The run would take its workers from callers who have no others."""
-    own = (one for one in workers.live() if one.version == version)
-    in_use = {engine for one in own for engine, sessions in one.engines.items() if sessions}
+    own = (one for one in leases.usable_workers(db) if one.version == version)
+    in_use = {engine for one in own for engine, sessions in one.sessions.items() if sessions}
     for engine in sorted(in_use | {mirrored}):
         if not versions.healthy(db, engine) - {version}:
             raise trials.conflict(

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 
 from antiphon.api.accounts import audit
 from antiphon.api.delegation.backend.routes import Routes, RoutesError, host_of
-from antiphon.api.fleet.rollout import workers
+from antiphon.api.fleet import leases
 from antiphon.api.fleet.rollout.orders import Feature, Kind
 from antiphon.api.fleet.rollout.requests import Flip, engine_named, unknown
 from antiphon.api.protocol.base import literals
@@ -78,11 +78,15 @@ def _spelt(kind: Kind, name: str) -> str:
 def _check_known(db: Session, kind: Kind, name: str, off: bool) -> None:
     match kind:
         case "worker":
-            known = {one.id for one in workers.live()}
+            known = {one.id for one in leases.live(db, "worker")}
         case "region":
-            known = {one.region for one in workers.live()}
+            known = {one.region for one in leases.live(db, "worker")}
         case "engine" if "@" in name:
-            known = {f"{model}@{one.version}" for one in workers.live() for model in one.engines}
+            known = {
+                f"{model}@{one.version}"
+                for one in leases.live(db, "worker")
+                for model in one.capacity
+            }
         case "backend":
             known = _backends()
         case _:

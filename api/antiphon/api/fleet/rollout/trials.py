@@ -1,6 +1,5 @@
 """What the stored ramps and shadow runs share: one lock, one clock, and how they are found."""
 
-import time
 import uuid
 from typing import Any
 
@@ -8,6 +7,7 @@ import msgspec
 from sqlalchemy import func, select, text
 from sqlalchemy.orm import Session
 
+from antiphon.api.fleet import leases
 from antiphon.api.protocol.errors import ProtocolError, excerpt
 from antiphon.api.store.database import Database
 from antiphon.api.store.rollout_tables import RolloutRow, ShadowRow, Trial
@@ -27,9 +27,7 @@ def lock(db: Session, *, wait: bool = True) -> bool:
 
 def now_s(db: Session) -> float:
     """The database's time, so that a gateway whose clock is ahead cuts no stage short."""
-    if db.get_bind().dialect.name == "sqlite":
-        return time.time()
-    return float(db.scalars(select(func.extract("epoch", func.clock_timestamp()))).one())
+    return db.scalars(select(leases.now_ms(db))).one() / 1000
 
 
 def conflict(message: str) -> ProtocolError:

@@ -6,7 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from antiphon.api.accounts import audit
-from antiphon.api.fleet.rollout import switches, trials, workers
+from antiphon.api.fleet import leases
+from antiphon.api.fleet.rollout import switches, trials
 from antiphon.api.fleet.rollout.orders import Orders
 from antiphon.api.fleet.rollout.requests import engine_named
 from antiphon.api.protocol.errors import ProtocolError, excerpt
@@ -15,12 +16,12 @@ from antiphon.api.store.rollout_tables import PinRow, RolloutRow, ShadowRow
 
 
 def healthy(db: Session, engine: str) -> set[str]:
-    """Those of workers that answer, are not draining, and are not switched off."""
+    """Those of workers that hold a lease, are not draining, and are not switched off."""
     orders = Orders(switches.read(db))
     return {
         worker.version
-        for worker in workers.live()
-        if engine in worker.engines and worker.duty == "serving"
+        for worker in leases.usable_workers(db)
+        if engine in worker.capacity and worker.duty == "serving"
         if not orders.stops(engine, worker.version, worker.id, worker.region)
     }
 

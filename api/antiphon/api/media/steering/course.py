@@ -44,7 +44,11 @@ class Course:
             return able
         versions = self._version(plan), plan.pinned
         serving = [one for one in able if one.version in versions and one.duty == "serving"]
-        willing = {one.version for one in serving if not (one.frozen or one in refused)}
+        willing = {
+            one.version
+            for one in serving
+            if not (one.frozen or one in refused or (one.is_remote and one.looks_full(engine)))
+        }
         if version := next((one for one in versions if one in willing), None):
             return [one for one in able if one.version == version]
         has_engine = own is not None and not (own.frozen or charter.stops(own, engine))

@@ -64,6 +64,7 @@ class Helm:
             for engine, plan in charter.orders.plans.items()
             if any(
                 (one.version, one.duty) == (plan.pinned, "serving")
+                and one.listed
                 and engine in one.offers
                 and not charter.bars(one, engine)
                 for one in relays

@@ -120,13 +120,17 @@ class Shadows:
         able = [
             one
             for one in self._relays
-            if self._suits(one, mirror) and mirror.engine in one.offers and not one.frozen
+            if self._suits(one, mirror) and mirror.engine in one.offers
+            if one.listed and not one.frozen
         ]
         if not able:
             self._count_shed(subject)
             subject.rest_until_s = now_s + 1
             return False
-        relay, crew = min(able, key=lambda one: len(one.shadows)), session.crew
+        relay, crew = (
+            min(able, key=lambda one: (one.load(mirror.engine), len(one.shadows))),
+            session.crew,
+        )
         assert crew.lead
         try:
             setup = session.setup_for(mirror.engine, relay.offers[mirror.engine])

@@ -1,11 +1,11 @@
-"""The switches of features and backends, and the operator's routes, on a real server."""
+"""An operator's orders, as a real fleet's callers meet them. The timings are in load/fleet/."""
 
 from contextlib import contextmanager
 
 import pytest
 
 from antiphon.api.media.webrtc.parts import SPED_ACKS, SPED_DATA, stun
-from tests.accounts.fleet import OPERATOR_KEY
+from tests.api import wire
 from tests.api.client import calling, eventually, failure, rest
 from tests.api.delegation.test_served import ask, errors, nested, responses
 from tests.api.webrtc import raw
@@ -13,7 +13,9 @@ from tests.api.webrtc.raw import RawPeer, make_secret, received
 from tests.api.webrtc.test_negotiation import SNAP
 from tests.api.webrtc.test_port import assert_echoes
 from tests.backend import say, scripted
-from tests.server import running_server
+from tests.databases import need_postgres
+from tests.fleet.cluster import OPERATOR_KEY, until
+from tests.rollout.stage import BUZZ, CANDIDATE, SOUND, running_stage, speak_until
 
 ROOT = "/v1/organization"
 
@@ -25,14 +27,18 @@ def backends():
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory, backends):
-    env = backends[0].env | {
-        "ANTIPHON_OPERATOR_KEY": OPERATOR_KEY,
-        "ANTIPHON_BACKEND_URL": " ".join(one.url for one in backends),
-    }
-    with running_server(tmp_path_factory.mktemp("switches"), "--models", "echo", env=env) as server:
-        yield server
-        assert "Traceback" not in server.output()
+def stage(tmp_path_factory, backends):
+    need_postgres()
+    env = backends[0].env | {"ANTIPHON_BACKEND_URL": " ".join(one.url for one in backends)}
+    with running_stage(tmp_path_factory.mktemp("stage"), env) as stage:
+        yield stage
+        assert not any("Traceback" in gateway.output() for gateway in stage.gateways)
+
+
+@pytest.fixture
+def server(stage):
+    """It has no candidate in its own region."""
+    return stage.gateways[1]
 
 
 @contextmanager
@@ -129,3 +135,54 @@ def test_a_backend_that_is_off_gets_no_request_and_its_response_is_cut_short(ser
         "The operator has switched the backend off."
     }
     assert (len(used.requests), len(other.requests)) == (1, 1)
+
+
+def hears_itself(call):
+    call.send(wire.audio(frame := wire.speech(1)[0]))
+    return frame in call.frames
+
+
+def test_a_switch_moves_the_calls_of_every_gateway(stage):
+    with stage.calls(1) as calls:
+        stage.switch(True, *SOUND)
+        until(lambda: all(BUZZ in call.frames for call in calls))
+        stage.switch(True, CANDIDATE)
+        until(lambda: rest(stage.gateways[1], "/health/ready").status_code == 503)
+        stage.switch(False, *SOUND)
+        until(lambda: all(map(hears_itself, calls)))
+    stage.switch(False, CANDIDATE)
+    for gateway in stage.gateways:
+        until(lambda gateway=gateway: f"{CANDIDATE} is switched on" in gateway.output())
+
+
+def test_a_shadow_that_crashes_its_worker_changes_nothing_that_callers_hear(stage):
+    stage.operate("POST", "projects", name="private")
+    key = stage.operate("POST", "projects/private/api_keys")["value"]
+    assert rest(
+        stage.gateways[0], "/v1/project", "POST", key, json={"allow_shadows": False}
+    ).is_success
+    with stage.shadowing() as report, stage.calls(1) as calls, stage.calls(1, key):
+        until(lambda: report()["candidate"]["sessions"] == 2)
+        marks = [len(call.frames) for call in calls]
+        stage.set_fault("crash")
+        said = speak_until(calls, lambda: report()["candidate"]["errors"] == 2)
+        for call, mark in zip(calls, marks, strict=True):
+            assert wire.sounding(call.frames[mark:]) == said
+        assert report()["candidate"]["sessions"] == 2
+
+
+@pytest.mark.soak
+def test_a_slow_candidate_is_rolled_back_and_its_calls_go_on(stage):
+    def on_candidate():
+        with stage.calls(1) as calls:
+            until(lambda: all(len(call.frames) > 5 for call in calls))
+            return all(BUZZ in call.frames for call in calls)
+
+    stage.insist("rollouts", engine="echo", version="v2", stages=[99.99])
+    until(on_candidate)
+    with stage.calls(2) as calls:
+        stage.set_fault("slow")
+        until(lambda: stage.operate("GET", "rollouts/echo")["status"] == "rolled_back")
+        until(lambda: all(map(hears_itself, calls)))
+    (entry,) = stage.operate("GET", "audit_logs?type=rollout.rolled_back")["data"]
+    assert entry["actor"] == "server"
