@@ -2,7 +2,7 @@
 
 from antiphon.api.cli.talk.audio import resample
 from antiphon.inference.composed import catalog
-from antiphon.inference.composed.models.runtime import finish, ort
+from antiphon.inference.composed.models.runtime import finish
 from antiphon.inference.composed.models.voice import Style
 from antiphon.inference.composed.models.whisper import Whisper
 from antiphon.inference.composed.models.whisper_encoder import SAMPLE_RATE_HZ
@@ -16,8 +16,10 @@ STYLES = Style("en"), Style("en", 0.5), Style("en", 1.5), Style("es")
 
 
 def main() -> None:
+    import onnxruntime  # After the engine has turned its telemetry off.
+
     catalog.prepare(print)
-    ort.set_seed(0)
+    onnxruntime.set_seed(0)
     whisper, library = Whisper(catalog.RECOGNISER.converted), Library(stock())
     state, rows = whisper.new_state(), [["Language", "Rate", "Words a minute", "Word errors"]]
     for style in STYLES:
