@@ -27,7 +27,9 @@ from tests.telemetry.scrapes import Scrape, monitored
 type Figures = dict[str, object]
 
 # Calls a second: while capacity is found, and when twice as many come.
-RAMP_RATE, RUSH_RATE = 25, 100
+RAMP_RATE, RUSH_RATE = 40, 100
+# The first come early, since starting calls takes time too.
+REFUSALS_WHEN_FULL = 150
 
 
 @contextmanager
@@ -53,7 +55,8 @@ async def _insist(callers: Crowd, after_s: float) -> None:
 async def overload(seconds: float) -> Figures:
     with _server() as server:
         async with crowd(server.base_url, server.key) as callers:
-            while (await callers.dial()).started:  # noqa: ASYNC110
+            while len(callers.refused) < REFUSALS_WHEN_FULL:
+                await callers.dial()
                 await asyncio.sleep(1 / RAMP_RATE)
     capacity = len(callers.admitted)
     with _server() as server:

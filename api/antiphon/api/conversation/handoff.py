@@ -223,9 +223,12 @@ class Crew:
             if not (fleeting or isinstance(note, link.Applied | link.Rejected | link.ReplyTiming)):
                 self._remember(note)
         self.suspicion.stepped()
-        self._feed_spare()
-        marks = self._memory.bookmark.index, self.spare.next_index if self.spare else None
-        needed_from = min((mark for mark in marks if mark is not None), default=math.inf)
+        needed_from = math.inf if (mark := self._memory.bookmark.index) is None else mark
+        if self.spare:
+            self._feed_spare()
+        # Unless it has just taken over.
+        if self.spare:
+            needed_from = min(needed_from, self.spare.next_index)
         while len(self._played) > BURST_FRAMES and self._played[0].index < needed_from:
             self._played.popleft()
 

@@ -17,6 +17,9 @@ from antiphon.api.protocol.delegation import DecisionsDelegation, ResponsesDeleg
 from antiphon.api.protocol.errors import ProtocolError
 from antiphon.inference.link.entries import Direction, Notice, Said, Say, TaskEnded
 
+# Settings are read on every frame, which is too often to validate a model.
+_NO_EXTENSIONS = Extensions()
+
 
 def new_id(prefix: str) -> str:
     return f"{prefix}_{secrets.token_hex(12)}"
@@ -94,7 +97,7 @@ class Desk:
 
     @property
     def own(self) -> Extensions:
-        return self.config.antiphon or Extensions()
+        return self.config.antiphon or _NO_EXTENSIONS
 
     @property
     def backend_model(self) -> str | None:

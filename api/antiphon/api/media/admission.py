@@ -32,7 +32,7 @@ class Admission:
     def strain(self) -> Strain | None:
         if self.headroom.is_full:
             return "media"
-        strained = [relay.trips.is_strained for relay in self._relays if relay.offers]
+        strained = [one.trips.is_strained for one in self._relays if one.listed and one.offers]
         return "workers" if strained and all(strained) else None
 
     def reserve(self, call: Call, transport: Transport) -> None:

@@ -10,9 +10,10 @@ class Budget:
 
     def __init__(self) -> None:
         self._left_s = BUDGET_S
-        self._started_s = 0.0
+        self._started_s = self._lasts_until_s = 0.0
 
     def __enter__(self) -> None:
+        self._lasts_until_s = time.monotonic() + self._left_s
         self._started_s = time.thread_time()
 
     def __exit__(self, *_: object) -> None:
@@ -20,7 +21,9 @@ class Budget:
 
     @property
     def lasts(self) -> bool:
-        return time.thread_time() - self._started_s < self._left_s
+        # Only the CPU's clock takes a system call to read, and it never runs ahead of the other.
+        surely = time.monotonic() < self._lasts_until_s
+        return surely or time.thread_time() - self._started_s < self._left_s
 
     def renew(self) -> None:
         self._left_s = min(BUDGET_S, self._left_s + BUDGET_S)

@@ -131,7 +131,7 @@ class Recorder:
 def _room(relay: Relay, engine: str, charter: Charter) -> Room:
     own = len({key[0] for key, seats in relay.seats.items() if seats.model == engine})
     pace = relay.trips.pace
-    usable = relay.duty == "serving" and not charter.bars(relay, engine)
+    usable = relay.listed and relay.duty == "serving" and not charter.bars(relay, engine)
     slots = relay.offers[engine].capacity * usable
     used = max(own, pace.sessions.get(engine, 0) if pace else 0)
     free = 0 if relay.trips.is_strained or relay.frozen else max(0, slots - used)

@@ -1,14 +1,14 @@
 """How every process logs: as text, or as one JSON object a line."""
 
-import atexit
 import json
 import logging
 import os
 import queue
 import re
+import sys
+import threading
 from contextlib import suppress
 from datetime import UTC, datetime
-from logging.handlers import QueueHandler, QueueListener
 from typing import override
 
 _SESSION_ID = re.compile(r"\blive_[\w-]+")
@@ -40,31 +40,40 @@ class JsonFormatter(logging.Formatter):
         return json.dumps(line | getattr(record, "facts", {}), default=str)
 
 
-class _Outlet(QueueHandler):
-    @override
-    def enqueue(self, record: logging.LogRecord) -> None:
-        with suppress(queue.Full):
-            self.queue.put_nowait(record)
+class _Unhurried(logging.Handler):
+    """Its thread holds no lock of logging's or of `sys.stderr`, for an exit waits on those."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._lines = queue.Queue[bytes](_MOST_UNWRITTEN)
+        self._writer = threading.Thread(target=self._write, daemon=True)
+        self._writer.start()
 
-class _Writer(QueueListener):
     @override
-    def stop(self) -> None:
-        """Unlike the standard one, it gives up on a reader that is stuck."""
-        with suppress(queue.Full):
-            self.enqueue_sentinel()
-        if self._thread:
-            self._thread.join(_LAST_WORDS_S)
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._lines.put_nowait(f"{self.format(record)}\n".encode(errors="backslashreplace"))
+        except queue.Full, queue.ShutDown:
+            pass
+        except Exception:
+            self.handleError(record)
+
+    @override
+    def close(self) -> None:
+        self._lines.shutdown()
+        self._writer.join(_LAST_WORDS_S)
+        super().close()
+
+    def _write(self) -> None:
+        with suppress(OSError, queue.ShutDown):
+            while line := self._lines.get():
+                while line:
+                    line = line[os.write(sys.stderr.fileno(), line) :]
 
 
 def start_logging(process_id: str, *, never_wait: bool = False) -> None:
     """With `never_wait` another thread writes, so that a full pipe holds up no frame."""
-    handler: logging.Handler = logging.StreamHandler()
-    if never_wait:
-        lines = queue.Queue[logging.LogRecord](_MOST_UNWRITTEN)
-        writer, handler = _Writer(lines, handler), _Outlet(lines)
-        writer.start()
-        atexit.register(writer.stop)
+    handler = _Unhurried() if never_wait else logging.StreamHandler()
     if os.environ.get("ANTIPHON_LOG_FORMAT", "").lower() == "json":
         handler.setFormatter(JsonFormatter(process_id))
     else:
