@@ -10,6 +10,7 @@ from antiphon.api.store import (  # noqa: F401
     record_tables,
     resume_tables,
     rollout_tables,
+    safety_tables,
 )
 from antiphon.api.store.tables import Base
 

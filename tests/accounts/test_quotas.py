@@ -56,7 +56,8 @@ class Shop:
         """The session's longest time, or the refusal's code and wait."""
         self.last = f"live_{next(self._ids)}"
         try:
-            return slots.admit(self.database, gateway, self.last, caller or self.caller, self.now_s)
+            which = gateway, self.last, caller or self.caller
+            return slots.admit(self.database, *which, self.now_s).longest_s
         except ProtocolError as error:
             return error.code, getattr(error, "retry_after_s", None)
 

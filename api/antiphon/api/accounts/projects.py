@@ -97,6 +97,7 @@ def describe(project: Project) -> dict[str, Any]:
         "retention_days": project.retention_days,
         "keep_transcripts": project.keep_transcripts,
         "allow_shadows": project.allow_shadows,
+        "opening_notice": project.opening_notice,
         "limits": show_limits(project.limits),
     }
 

@@ -18,6 +18,7 @@ from antiphon.api.protocol.base import Strict, literals, refuse
 from antiphon.api.protocol.limits import MAX_SESSION_S
 
 MAX_NAME_CHARS = 64
+MAX_NOTICE_CHARS = 500
 MAX_RETENTION_DAYS = 3_650
 DEFAULT_OVERLAP_S = 24 * 60 * 60
 MAX_OVERLAP_S = 30 * 24 * 60 * 60
@@ -31,12 +32,17 @@ def tidy_name(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).split())
 
 
-def _check_name(given: str) -> str:
+def _check_name(given: str, most_chars: int = MAX_NAME_CHARS) -> str:
     # Emoji and Persian need the joiners, which Python does not count as printable.
     visible = (name := tidy_name(given)).replace("\u200c", "").replace("\u200d", "")
-    if not (visible and visible.isprintable() and len(name) <= MAX_NAME_CHARS):
-        refuse("invalid_value", f"needs 1 to {MAX_NAME_CHARS} printable characters")
+    if not (visible and visible.isprintable() and len(name) <= most_chars):
+        refuse("invalid_value", f"needs 1 to {most_chars} printable characters")
     return name
+
+
+def _check_notice(given: str) -> str | None:
+    """A blank one is none."""
+    return _check_name(given, MAX_NOTICE_CHARS) if given.strip() else None
 
 
 def some_of(known: Sequence[str]) -> BeforeValidator:
@@ -107,6 +113,9 @@ class ChangeSettings(Change):
     retention_days: Annotated[int, Field(ge=1, le=MAX_RETENTION_DAYS)] | None = None
     keep_transcripts: bool | None = None
     allow_shadows: bool | None = None
+    opening_notice: Annotated[str, AfterValidator(_check_notice)] | None = None
+
+    removable = ("opening_notice",)
 
 
 class ChangeProject(ChangeSettings):

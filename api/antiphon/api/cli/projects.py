@@ -35,6 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             default=unset,
             help="whether its sessions may be mirrored to a candidate engine",
         )
+        add("--opening-notice", default=unset, metavar="TEXT", help="said first in each call")
         accounts.add_limits(action)
     for action in create, listing, show, update, archive:
         action.add_argument("--json", action="store_true", help="print JSON")
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from antiphon.api.accounts import audit, projects, requests
     from antiphon.api.accounts.quotas import slots
 
-    fields = accounts.given(args, "name", "retention_days", "keep_transcripts", "allow_shadows")
+    fields = accounts.given(args, "name", *requests.ChangeSettings.model_fields)
     with accounts.opened() as database:
         match args.action:
             case "list":

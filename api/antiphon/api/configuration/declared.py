@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from antiphon.api.configuration import kinds
+from antiphon.api.safety.policy import actions_kind
 
 PREFIX = "ANTIPHON_"
 
@@ -48,6 +49,11 @@ _DECLARED = (
     # Its entries may hold keys.
     Setting("backend_models", "gateway", kinds.json_object, secret=True),
     Setting("backend_timeout_s", "gateway", kinds.number, "30"),
+    Setting("moderation_url", "gateway", kinds.url),
+    Setting("moderation_key", "gateway", secret=True),
+    Setting("moderation_model", "gateway"),
+    Setting("moderation_actions", "gateway", actions_kind),
+    Setting("moderation_when_down", "gateway", kinds.one_of("continue", "close"), "continue"),
     Setting("stripe_key", "gateway", secret=True),
     Setting("stripe_webhook_secret", "gateway", kinds.items, secret=True),
     Setting("stripe_url", "gateway"),

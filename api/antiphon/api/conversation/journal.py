@@ -11,6 +11,7 @@ from antiphon.inference.link.entries import (
     Setup,
 )
 
+type ActivityKind = Literal["delegation", "tool_call", "reply", "notice", "moderation"]
 type Transport = Literal["websocket", "webrtc"]
 
 
@@ -79,7 +80,7 @@ class Activity(Record, frozen=True):
     """News of something that the session did. It adds to earlier news under the same `id`."""
 
     id: str
-    kind: Literal["delegation", "tool_call", "reply"]
+    kind: ActivityKind
     fields: dict[str, Any]
 
 

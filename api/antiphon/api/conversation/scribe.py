@@ -7,12 +7,12 @@ api has stored it, so no crash of api or of the database can lose it.
 import json
 from collections import Counter, deque
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import asdict
 
 from antiphon.api.conversation.allowance import Allowance
-from antiphon.api.conversation.journal import Activity, Journal, Latency, Message
+from antiphon.api.conversation.journal import Activity, ActivityKind, Journal, Latency, Message
 from antiphon.api.conversation.turns import Turns
 from antiphon.api.protocol import server_events as events
 from antiphon.api.protocol.items import CLIENT_CALLS, OUTPUT_KEYS, ResponseItem
@@ -71,7 +71,7 @@ class Scribe:
         self.replies_ms[latency_ms := sum(stages_ms.values())] += 1
         self.timings.append(stages_ms)
         name = f"reply_{self.replies_ms.total()}"
-        self._note(name, "reply", start_ms=start_ms, latency_ms=latency_ms, stages_ms=stages_ms)
+        self.note(name, "reply", start_ms=start_ms, latency_ms=latency_ms, stages_ms=stages_ms)
         self._add_figures(late_frames)
 
     def witness(self, event: events.ServerEvent) -> None:
@@ -80,15 +80,15 @@ class Scribe:
             case events.DelegationCreated(delegation=about):
                 self._delegated_ms[about.id] = self.now_ms
                 fields = {"target": about.target, "start_ms": event.offset_ms}
-                self._note(about.id, "delegation", status="running", **fields)
+                self.note(about.id, "delegation", status="running", **fields)
             case events.TaskText():
-                self._note(event.delegation_id, "delegation", text=self._excerpt(event.text))
+                self.note(event.delegation_id, "delegation", text=self._excerpt(event.text))
             case events.DelegationEnded():
                 name = event.delegation_id
                 since_ms = self._delegated_ms.pop(name, None)
                 if since_ms is not None and event.outcome in ("completed", "failed"):
                     self.timings.append(self.now_ms - since_ms)
-                self._note(name, "delegation", status=event.outcome, end_ms=self.now_ms)
+                self.note(name, "delegation", status=event.outcome, end_ms=self.now_ms)
             case events.ToolCalled(status="running"):
                 self._begin_call(event.delegation_id, event.call_id, event.name, "webhook")
             case events.ToolCalled():
@@ -142,15 +142,13 @@ class Scribe:
             self._calls[call_id] = own_id = f"call_{self._journal.end}"
             fields |= {"delegation_id": delegation_id, "call_id": call_id[:512], "name": name[:512]}
             fields |= {"run_by": runner, "status": "running", "start_ms": self.now_ms}
-            self._note(own_id, "tool_call", **fields)
+            self.note(own_id, "tool_call", **fields)
 
     def _end_call(self, call_id: str, **fields: Any) -> None:
         if own_id := self._calls.pop(call_id, None):
-            self._note(own_id, "tool_call", end_ms=self.now_ms, **fields)
+            self.note(own_id, "tool_call", end_ms=self.now_ms, **fields)
 
-    def _note(
-        self, name: str, kind: Literal["delegation", "tool_call", "reply"], /, **fields: Any
-    ) -> None:
+    def note(self, name: str, kind: ActivityKind, /, **fields: Any) -> None:
         if self._activities.take(1, self.now_ms):
             self._journal.add(Activity(name, kind, fields))
 

@@ -3,11 +3,11 @@
 A job holds all that it needs, and api keeps nothing between jobs, so it can restart at any time.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 from antiphon.api.conversation.journal import Spent
 from antiphon.api.protocol.errors import ServerCode
-from antiphon.inference.link.entries import Record
+from antiphon.inference.link.entries import Record, Role
 
 type Item = dict[str, Any]
 
@@ -63,7 +63,14 @@ class Summarise(Record, frozen=True):
     most_chars: int
 
 
-type Job = Respond | Decide | Invoke | Summarise
+class Moderate(Record, frozen=True):
+    """Has each speaker's latest words checked. The news is `Moderated`."""
+
+    texts: dict[Role, str]
+    safety_identifier: str | None
+
+
+type Job = Respond | Decide | Invoke | Summarise | Moderate
 
 
 class Webhook(Record, frozen=True):
@@ -92,6 +99,16 @@ class Summarised(Record, frozen=True):
     text: str
 
 
+class Flag(Record, frozen=True):
+    role: Role
+    action: Literal["cut", "close", "block"]
+    categories: list[str]
+
+
+class Moderated(Record, frozen=True):
+    flags: list[Flag]
+
+
 class Returned(Record, frozen=True):
     output: str
     fault: str | None
@@ -108,7 +125,9 @@ class Failure(Record, frozen=True):
 API_LOST = Failure("server_unavailable", "The api process stopped answering.")
 
 # `Spent` is for the journal, and comes before the ending of each request that a job makes.
-type News = Offered | Spent | Streamed | Warmed | Decided | Summarised | Returned | Failure
+type News = (
+    Offered | Spent | Streamed | Warmed | Decided | Summarised | Moderated | Returned | Failure
+)
 
 
 def is_last(news: News) -> bool:

@@ -119,6 +119,7 @@ class HangUp(Record, frozen=True):
     """Ends a session, if this process has it. The answer is `Done`."""
 
     session_id: str
+    blocked: bool = False
 
 
 class Done(Record, frozen=True):
@@ -167,6 +168,13 @@ class Invitation(Record, frozen=True):
     terms: Terms
 
 
+class Grant(Record, frozen=True):
+    """The terms on which a session was admitted."""
+
+    longest_s: int = MAX_SESSION_S
+    notice: str = ""
+
+
 class Begin(Record, frozen=True):
     """Starts a session for a `peer`, or else for a WebSocket that is about to be handed over."""
 
@@ -175,7 +183,7 @@ class Begin(Record, frozen=True):
     config: dict[str, Any]
     peer: Invitation | None
     by_secret: bool = False
-    longest_s: int = MAX_SESSION_S
+    grant: Grant = Grant()
     heritage: Heritage | None = None
 
 
@@ -272,14 +280,14 @@ class Handover(Record, frozen=True):
     """Goes with a client's socket: whose it is, and the upgrade response that media is to send.
 
     With `after`, it resumes a session from that event. Otherwise, with `Via.SOCKET`, it is for a
-    new session, which may last `longest_s`.
+    new session, on the terms of `grant`.
     """
 
     caller: Caller
     response: bytes
     via: Via
     session_id: str
-    longest_s: int = MAX_SESSION_S
+    grant: Grant = Grant()
     after: int | None = None
 
     @property

@@ -77,8 +77,8 @@ class Follower:
     async def deny(self, peer_id: str) -> None:
         await self._request(control.Deny(peer_id), control.Done)
 
-    async def hang_up(self, session_id: str) -> bool:
-        return await self._request(control.HangUp(session_id), control.Done) is not None
+    async def hang_up(self, session_id: str, blocked: bool = False) -> bool:
+        return await self._request(control.HangUp(session_id, blocked), control.Done) is not None
 
     async def bequeath(self, request: control.Bequeath) -> bool:
         return await self._request(request, control.Done) is not None

@@ -28,6 +28,9 @@ from antiphon.api.http.routes import create_app
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.upgrade import Upgrade
 from antiphon.api.records.sweeper import sweep
+from antiphon.api.safety import blocks
+from antiphon.api.safety.moderator import Moderator
+from antiphon.api.safety.policy import Policy
 from antiphon.api.store.database import Database, StoreError, join_database, open_database
 from antiphon.api.store.tables import Project
 
@@ -72,7 +75,9 @@ async def serve(
 ) -> None:
     signalling = Signalling(gateway)
     backends = Backends(routes, lambda host: ("backend", host) in gateway.steward.orders.off)
-    executor = Executor(backends, gateway.tools, gateway.billing.backends.route)
+    policy = Policy.from_environment()
+    moderate = Moderator(policy, gateway.database).check if policy else None
+    executor = Executor(backends, gateway.tools, gateway.billing.backends.route, moderate)
     config = uvicorn.Config(
         create_app(gateway, credentials, signalling),
         http="h11",
@@ -100,6 +105,7 @@ async def serve(
             gateway.tools.run(),
             gateway.courier.run(),
             gateway.warden.run(),
+            blocks.enforce(gateway.database, gateway.roster.gateway_id, gateway.followers),
             membership.run(),
             gateway.monitor.run(),
             gateway.steward.run(),

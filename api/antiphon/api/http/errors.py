@@ -19,6 +19,7 @@ _STATUSES: dict[Code, int] = {
     "insufficient_permissions": 403,
     "invalid_resume_token": 403,
     "origin_not_allowed": 403,
+    "safety_identifier_blocked": 403,
     "not_found": 404,
     "method_not_allowed": 405,
     "billing_conflict": 409,

@@ -36,6 +36,7 @@ from antiphon.api.protocol.permissions import Via
 from antiphon.api.records.recordings import Recordings
 from antiphon.api.records.shelves import open_shelf
 from antiphon.api.records.spool import Spool
+from antiphon.api.safety.blocks import refuse_blocked
 from antiphon.api.settings import data_dir
 from antiphon.api.store.database import Database
 from antiphon.api.store.sessions import find_session
@@ -118,8 +119,10 @@ class Gateway:
 
     async def begin(self, follower: Follower, request: control.Begin) -> None:
         """Admits and starts a session. Raises `Stale`, `Unanswered` or why it was refused."""
-        async with self.warden.admission(request.session_id, request.caller) as longest_s:
-            request = replace(request, longest_s=longest_s)
+        identifier = request.config.get("safety_identifier")
+        await refuse_blocked(self.database, request.caller.project_id, identifier)
+        async with self.warden.admission(request.session_id, request.caller) as grant:
+            request = replace(request, grant=grant)
             try:
                 link = await follower.connect()
             except OSError:
@@ -138,8 +141,8 @@ class Gateway:
         # So that a flood of calls which cannot be taken costs the database no writes.
         if (live := self._by_load()) and all(follower.strain for follower in live):
             raise self._no_room()
-        async with self.warden.admission(session_id := new_session_id(), caller) as longest_s:
-            given = control.Handover(caller, response, Via.SOCKET, session_id, longest_s)
+        async with self.warden.admission(session_id := new_session_id(), caller) as grant:
+            given = control.Handover(caller, response, Via.SOCKET, session_id, grant)
             await self.hand_over(upgrade, given)
 
     async def hand_over(

@@ -10,12 +10,14 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 
+from antiphon.api.conversation.journal import ActivityKind
 from antiphon.api.http.credentials import Credentials
 from antiphon.api.http.forwarding import refer_to
 from antiphon.api.http.gateway import Gateway, no_session
 from antiphon.api.http.paging import check_query, page, paging
 from antiphon.api.http.resumes import Resumes
 from antiphon.api.http.searches import choice, read_search
+from antiphon.api.protocol.base import literals
 from antiphon.api.protocol.errors import ProtocolError, ServerError
 from antiphon.api.records import erasure, queries
 from antiphon.api.records.exports import FORMATS
@@ -71,7 +73,7 @@ class Records:
     async def activity(self, request: Request) -> Response:
         row = await self._readable(request)
         limit, after = paging(request, "type")
-        kind = choice(request, "type", ("delegation", "tool_call", "reply"))
+        kind = choice(request, "type", literals(ActivityKind))
         rows = await asyncio.to_thread(
             queries.list_activity, self._database, row.id, kind, after, limit + 1
         )
@@ -87,13 +89,31 @@ class Records:
         body = self._recordings.read(row.id, start, start if request.method == "HEAD" else end)
         return StreamingResponse(body, 206 if is_part else 200, headers, "audio/wav")
 
-    async def _delete(self, request: Request) -> Response:
+    async def erase(self, request: Request) -> Response:
+        """Deletes every session of one `safety_identifier`."""
         caller = await self._credentials.key(request, "records:write")
-        row = await self._find(caller.project_id, request)
+        which = self._database, caller.project_id, request.path_params["identifier"]
+        await self._gateway.catch_up()
+        count = 0
+        while rows := await asyncio.to_thread(erasure.delete_identified, *which, time.time()):
+            count += len(rows)
+            for row in rows:
+                await self._end_own(row)
+                if row.recording:
+                    await self._recordings.settle(row.id)
+        await asyncio.to_thread(erasure.empty_write_ahead_log, self._database)
+        return JSONResponse({"object": "safety_identifier.erased", "deleted_sessions": count})
+
+    async def _end_own(self, row: SessionRow) -> None:
         # The call of a gateway that cannot be reached goes on, and nothing more of it is kept.
         if row.closed_at is None and row.gateway_id == self._gateway.roster.gateway_id:
             await self._resumes.hang_up(row)
             await self._gateway.catch_up()
+
+    async def _delete(self, request: Request) -> Response:
+        caller = await self._credentials.key(request, "records:write")
+        row = await self._find(caller.project_id, request)
+        await self._end_own(row)
         await asyncio.to_thread(erasure.delete_session, self._database, row.id, time.time())
         await asyncio.to_thread(erasure.empty_write_ahead_log, self._database)
         await self._recordings.settle(row.id)
@@ -141,6 +161,7 @@ def _session(row: SessionRow) -> dict[str, Any]:
         "usage": {"seconds": row.usage_s},
         "latency": row.latency,
         "recording": row.recording,
+        "notice_played_at": row.notice_played_at,
     }
 
 

@@ -28,6 +28,7 @@ from antiphon.api.http.organization import organization_routes
 from antiphon.api.http.records import Records
 from antiphon.api.http.resumes import Resumes
 from antiphon.api.http.rollouts import rollout_routes
+from antiphon.api.http.safety import block_routes
 from antiphon.api.http.sequels import Sequels
 from antiphon.api.http.signalling import Signalling
 from antiphon.api.http.starts import Starts
@@ -132,6 +133,8 @@ def create_app(gateway: Gateway, credentials: Credentials, signalling: Signallin
             Route(f"{SESSION}/{verb}", sip, methods=["POST"])
             for verb in ("accept", "reject", "refer")
         ),
+        Route("/v1/safety_identifiers/{identifier:path}", records.erase, methods=["DELETE"]),
+        *block_routes(gateway.database, credentials),
         *organization_routes(gateway.database, credentials),
         *rollout_routes(gateway.database, credentials),
         *member_routes(gateway.roster, gateway.database, credentials),

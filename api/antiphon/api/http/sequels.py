@@ -69,12 +69,12 @@ class Sequels:
     async def fork_socket(self, websocket: WebSocket) -> None:
         (caller, heritage), gateway = await self._source(websocket), self._gateway
         upgrade, session_id = Upgrade.of(websocket), new_session_id()
-        async with gateway.warden.admission(session_id, caller) as longest_s:
+        async with gateway.warden.admission(session_id, caller) as grant:
             follower, _ = await gateway.least_busy()
             if not await follower.bequeath(control.Bequeath(session_id, heritage)):
                 raise unavailable()
             response = upgrade.acceptance(None)
-            given = control.Handover(caller, response, Via.SOCKET, session_id, longest_s)
+            given = control.Handover(caller, response, Via.SOCKET, session_id, grant)
             await gateway.hand_over(upgrade, given, follower)
 
     async def _source(self, connection: HTTPConnection) -> tuple[Caller, Heritage]:

@@ -26,6 +26,7 @@ from antiphon.api.protocol.forks import format_on_webrtc
 from antiphon.api.protocol.names import resolve_model, resolve_voice
 from antiphon.api.protocol.permissions import Via
 from antiphon.api.protocol.server_events import ErrorEvent
+from antiphon.api.safety.blocks import refuse_blocked
 from antiphon.api.store.tables import ClientSecret, SessionRow
 
 
@@ -51,9 +52,11 @@ class Starts:
         if offer := (await self._gateway.offers()).get(model):
             resolve_voice(body.session.audio.output.voice, offer.voices)
             preferences_for(body.session, model, offer)
+        database = self._gateway.database
+        await refuse_blocked(database, caller.project_id, body.session.safety_identifier)
         config, lifetime_s = body.session.portable(), body.expires_after.seconds
         value, row = await asyncio.to_thread(
-            client_secrets.create, self._gateway.database, caller, config, lifetime_s
+            client_secrets.create, database, caller, config, lifetime_s
         )
         shown = body.session.without_secrets().model_dump(exclude_none=True)
         return created({"value": value, "expires_at": row.expires_at, "session": shown})

@@ -15,7 +15,7 @@ from antiphon.api.media.clock import Clock
 from antiphon.api.media.links import Links
 from antiphon.api.media.switchboard import Switchboard
 from antiphon.api.media.websocket import tune
-from antiphon.api.protocol.errors import connection_replaced, shutting_down
+from antiphon.api.protocol.errors import blocked, connection_replaced, shutting_down
 from antiphon.api.protocol.limits import CLOSE_TIMEOUT_S
 from antiphon.api.telemetry.readings import Read
 from antiphon.inference.link.connection import Connection
@@ -113,7 +113,9 @@ class MediaServer:
                 tapes.acknowledge(request.stored, request.discarded)
                 answer(control.Takes(tapes.takes(), list(tapes.open)))
             case control.HangUp():
-                if call := board.calls.get(request.session_id):
+                if (call := board.calls.get(request.session_id)) and request.blocked:
+                    call.close("content", blocked())
+                elif call:
                     call.close("close_requested")
                 answer(control.Done())
             case control.Count():

@@ -30,6 +30,8 @@ from antiphon.api.delegation.desk import Desk, Outlets
 from antiphon.api.media.commands import Commands
 from antiphon.api.media.curfew import Curfew
 from antiphon.api.media.preferences import preferences_for
+from antiphon.api.media.safety.notice import OpeningNotice
+from antiphon.api.media.safety.sentinel import Sentinel
 from antiphon.api.media.standby import FRAMES_PER_S, Phase, Standby
 from antiphon.api.media.stream import ClientOutput, Line, Stream
 from antiphon.api.media.term import Term
@@ -44,6 +46,7 @@ from antiphon.api.protocol.forks import bequeathed
 from antiphon.api.protocol.names import resolve_model, resolve_voice
 from antiphon.api.protocol.parsing import Command, parse
 from antiphon.api.protocol.permissions import Via, check_command
+from antiphon.api.safety.policy import Policy
 from antiphon.inference.link import messages as link
 from antiphon.inference.link.audio import FRAME_MS
 from antiphon.inference.link.entries import (
@@ -58,6 +61,7 @@ from antiphon.inference.link.entries import (
     Task,
     Typed,
     Unspoken,
+    Word,
 )
 
 
@@ -107,6 +111,8 @@ class Session:
         self.term, self._curfew = Term(longest_s, now_s + limits.START_TIMEOUT_S), Curfew()
         self.commands = Commands(self)
         self.standby: Standby | None = None
+        self.notice = OpeningNotice()
+        self._sentinel: Sentinel | None = None
         self._begun_by_api = self._has_format = self._told_of_full_disk = False
         self._start_event_id: str | None = None
         self._metered_frames = 0
@@ -226,6 +232,7 @@ class Session:
         for entry in *history, self.delegator.toolbox.policy:
             self.journal.add(entry)
         self.delegator.seed(history)
+        self.notice.begin(self.delegator.desk)
         self.advance()
         if not self._begun_by_api:
             self.connect(None)
@@ -271,6 +278,8 @@ class Session:
         self.commands.holding.tick(desk, was_awake)
         self.delegator.hear_audio(pcm)
         self._compactor.advance()
+        if self._sentinel:
+            self._sentinel.tick()
         self.advance()
         if was_playing and not stream.playing_clip:
             self.commands.clip_played()
@@ -308,6 +317,8 @@ class Session:
                 if isinstance(note, Said) or (isinstance(note, Task) and note.stage == "final"):
                     self.journal.add(note)
                 self.delegator.take_note(note)
+                if isinstance(note, Said):
+                    self.notice.follow(note, self.delegator.desk, self.scribe)
         if frame.notes:
             self.advance()
 
@@ -337,6 +348,8 @@ class Session:
         if self.state is State.RUNNING:
             self.ending = reason, error
             self.delegator.close(broken=bool(error and error.code == "internal_error"))
+            if self._sentinel:
+                self._sentinel.finish()
             if self.stream:
                 self.stream.close()
             self._bequeath()
@@ -355,12 +368,17 @@ class Session:
     def _run(self, ends_s: float, first_frame: int) -> Stream:
         config, self.state, self.refusal = self.config, State.RUNNING, None
         tape = Tape(self.id, self._recording_failed, first_frame) if config.store else None
-        outlets = self.to_client.append, self.delegator.hear_word
+        outlets = self.to_client.append, self._hear_word
         self.stream = Stream(config, self.journal, self.scribe, tape, *outlets, first_frame)
         self.term.ends_s, self.term.expires_at = ends_s, int(ends_s + self.unix_offset_s)
         if config.wake_policy:
             self.standby = Standby(config.wake_policy.vad_threshold, config.idle_timeout_s)
         return self.stream
+
+    def _hear_word(self, word: Word, delta: events.TranscriptDelta) -> None:
+        self.delegator.hear_word(word, delta)
+        if self._sentinel:
+            self._sentinel.hear(word)
 
     def _bequeath(self) -> None:
         if self.config.store:
@@ -422,6 +440,8 @@ class Session:
         desk = Desk(self.id, project_id, config, outlets, self.unix_offset_s, now_s)
         self.delegator = Delegator(desk)
         self._compactor = Compactor(self.memory, self.crew, self.journal, desk)
+        if policy := Policy.from_environment():
+            self._sentinel = Sentinel(desk, self.scribe, self.close, policy.closes_unchecked)
         for entry in *self._history(), self.delegator.toolbox.policy:
             self.memory.add(entry)
         self.state = State.OPENING

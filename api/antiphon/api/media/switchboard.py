@@ -129,7 +129,7 @@ class Switchboard:
             self._recorder.refusals[strain] += 1
             answer(control.Outcome.of(no_time()))
             return
-        call = self._new_call(request.session_id, request.caller, request.longest_s)
+        call = self._new_call(request.session_id, request.caller, request.grant)
         call.session.by_secret, call.session.heritage = request.by_secret, request.heritage
         self.admission.reserve(call, "webrtc" if peer else "websocket")
         if peer:
@@ -209,7 +209,7 @@ class Switchboard:
     async def adopt(self, client: socket.socket, given: control.Handover) -> None:
         if is_new := given.starts_call:
             # Before any `await`, since api takes a call that is not counted to have ended.
-            call = self._new_call(given.session_id, given.caller, given.longest_s)
+            call = self._new_call(given.session_id, given.caller, given.grant)
             call.session.heritage, _ = self._heritages.pop(given.session_id, (None, 0))
             self.admission.reserve(call, "websocket")
         elif found := self.calls.get(given.session_id):
@@ -248,9 +248,12 @@ class Switchboard:
             call.connect(None)
         return True
 
-    def _new_call(self, session_id: str, caller: Caller, longest_s: int) -> Call:
+    def _new_call(self, session_id: str, caller: Caller, grant: control.Grant) -> Call:
         now_s = time.monotonic()
-        session = Session(session_id, caller, self._models, now_s, time.time() - now_s, longest_s)
+        session = Session(
+            session_id, caller, self._models, now_s, time.time() - now_s, grant.longest_s
+        )
+        session.notice.text = grant.notice
         return self._add(session)
 
     def _add(self, session: Session) -> Call:

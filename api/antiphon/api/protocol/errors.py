@@ -9,6 +9,7 @@ type RequestCode = Literal[
     "billing_conflict",
     "billing_hard_limit_reached",
     "connection_replaced",
+    "content_flagged",
     "context_injection_incomplete",
     "context_limit_exceeded",
     "delegation_timeout",
@@ -39,6 +40,7 @@ type RequestCode = Literal[
     "project_exists",
     "rate_limit_exceeded",
     "rollout_conflict",
+    "safety_identifier_blocked",
     "session_active",
     "session_already_started",
     "session_closed",
@@ -68,6 +70,7 @@ type ServerCode = Literal[
     "backend_unavailable",
     "engine_failed",
     "internal_error",
+    "moderation_unavailable",
     "server_at_capacity",
     "server_shutting_down",
     "server_unavailable",
@@ -145,6 +148,11 @@ def slow_client() -> ProtocolError:
 
 def shutting_down() -> ServerError:
     return ServerError("server_shutting_down", "The server is shutting down.")
+
+
+def blocked() -> ProtocolError:
+    message = "The operator has blocked this safety_identifier."
+    return ProtocolError("safety_identifier_blocked", message, "session.safety_identifier")
 
 
 def connection_replaced() -> ProtocolError:

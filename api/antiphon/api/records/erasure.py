@@ -6,11 +6,12 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from antiphon.api.records.keeping import forget_secret
+from antiphon.api.safety.identifiers import digest
 from antiphon.api.store.database import Database
 from antiphon.api.store.record_tables import ActivityRow, JournalRow, MessageRow, MetadataRow
 from antiphon.api.store.resume_tables import PartRow
-from antiphon.api.store.sessions import bare
-from antiphon.api.store.tables import Project, SessionRow, ToolCallRow
+from antiphon.api.store.sessions import bare, write_locked
+from antiphon.api.store.tables import ClientSecret, Project, SessionRow, ToolCallRow
 
 DAY_S = 24 * 60 * 60
 # So that no transaction keeps others waiting for long.
@@ -22,6 +23,21 @@ def delete_session(database: Database, session_id: str, now_s: float) -> None:
     """Its recording is left for `Recordings.settle`."""
     with database.begin() as db:
         _erase(db, [db.get_one(SessionRow, session_id, with_for_update=True)], now_s)
+
+
+def delete_identified(
+    database: Database, project_id: str, identifier: str, now_s: float
+) -> Sequence[SessionRow]:
+    """One batch of an end user's sessions, and all their client secrets."""
+    theirs = select(SessionRow).filter_by(safety_digest=digest(project_id, identifier))
+    with write_locked(database) as db:
+        rows = db.scalars(theirs.limit(BATCH_SESSIONS).with_for_update()).all()
+        _erase(db, rows, now_s)
+        if not rows:
+            for secret in db.scalars(select(ClientSecret).filter_by(project_id=project_id)):
+                if secret.config.get("safety_identifier") == identifier:
+                    db.delete(secret)
+    return rows
 
 
 def delete_expired(database: Database, now_s: float) -> int:
@@ -63,4 +79,4 @@ def _erase(db: Session, rows: Sequence[SessionRow], now_s: float) -> None:
     for row in rows:
         forget_secret(db, row)
         row.deleted_at, row.keeps_text, row.latency = int(now_s), False, None
-        row.settings = bare(row.settings)
+        row.settings, row.safety_digest = bare(row.settings), None

@@ -43,6 +43,7 @@ class Project(Base):
     retention_days: Mapped[int] = mapped_column(default=30)
     keep_transcripts: Mapped[bool] = mapped_column(default=True)
     allow_shadows: Mapped[bool] = mapped_column(default=True)
+    opening_notice: Mapped[str | None] = mapped_column(Text)
 
 
 class Key(Base):
@@ -126,6 +127,9 @@ class SessionRow(Base):
     latency: Mapped[dict[str, Any] | None]
     # "pending" on its gateway's disk, then "stored" or "failed".
     recording: Mapped[str | None]
+    # Of its project and its `safety_identifier`.
+    safety_digest: Mapped[str | None] = mapped_column(index=True)
+    notice_played_at: Mapped[int | None]
     # A deleted session's row stays, for its usage, and holds nothing that the client gave.
     deleted_at: Mapped[int | None]
 

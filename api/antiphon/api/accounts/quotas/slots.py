@@ -27,6 +27,7 @@ from antiphon.api.accounts import keys
 from antiphon.api.accounts.quotas import subjects
 from antiphon.api.accounts.quotas.subjects import Subject
 from antiphon.api.conversation.journal import Caller, Ended, JournalEntry
+from antiphon.api.fleet.control import Grant
 from antiphon.api.protocol.errors import QuotaError
 from antiphon.api.protocol.limits import MAX_SESSION_S
 from antiphon.api.store.account_tables import Slot
@@ -47,14 +48,15 @@ class Full(QuotaError):
 
 def admit(
     database: Database, gateway_id: str, session_id: str, caller: Caller, now_s: float
-) -> int:
-    """Returns how many seconds the session may last, or raises why it may not start."""
+) -> Grant:
+    """Raises why the session may not start."""
     now_ms = int(now_s * 1000)
     with database.begin() as db:
         key = db.get_one(ApiKey, caller.key_id) if caller.key_id else None
         subjects.check_key(key, now_s)
         subjects.check_standing(db, caller.project_id)
-        both = subjects.subjects_of(db.get_one(Project, caller.project_id), key)
+        project = db.get_one(Project, caller.project_id)
+        both = subjects.subjects_of(project, key)
         for subject in both:
             for gauge in subjects.gauges(db, subject, now_s):
                 if gauge.used >= gauge.most:
@@ -71,7 +73,8 @@ def admit(
                 _check_rate(db, subject, recent, now_ms)
             for subject, held in zip(both, counts[2:], strict=False):
                 _check_room(subject, held)
-    return min(subject.limits.get("session_seconds", MAX_SESSION_S) for subject in both)
+    longest_s = min(subject.limits.get("session_seconds", MAX_SESSION_S) for subject in both)
+    return Grant(longest_s, project.opening_notice or "")
 
 
 def withdraw(database: Database, session_id: str) -> None:

@@ -12,7 +12,7 @@ from antiphon.api.accounts.events.announce import Thresholds
 from antiphon.api.accounts.quotas import slots
 from antiphon.api.accounts.quotas.review import review
 from antiphon.api.conversation.journal import Caller
-from antiphon.api.fleet.control import Census
+from antiphon.api.fleet.control import Census, Grant
 from antiphon.api.fleet.follower import Follower
 from antiphon.api.store.database import Database
 
@@ -49,14 +49,14 @@ class Warden:
             tasks.create_task(_repeat(self._purge, PURGE_INTERVAL_S))
 
     @asynccontextmanager
-    async def admission(self, session_id: str, caller: Caller) -> AsyncIterator[int]:
-        """Gives the session's longest time in seconds. Media must have it by the block's end."""
+    async def admission(self, session_id: str, caller: Caller) -> AsyncIterator[Grant]:
+        """Media must have the session by the block's end."""
         self._starting.add(session_id)
         try:
-            longest_s = await self._admit(session_id, caller)
+            grant = await self._admit(session_id, caller)
             self._seen_s[caller] = self._clock_s()
             try:
-                yield longest_s
+                yield grant
             except Exception:
                 # If it has started all the same, the next sweep finds it.
                 with suppress(SQLAlchemyError):
@@ -89,8 +89,8 @@ class Warden:
         if gauges:
             await asyncio.to_thread(self._thresholds.announce, gauges, now_s)
 
-    async def _admit(self, session_id: str, caller: Caller) -> int:
-        async def attempt() -> int:
+    async def _admit(self, session_id: str, caller: Caller) -> Grant:
+        async def attempt() -> Grant:
             async with self._queues.setdefault(caller.project_id, asyncio.Lock()):
                 which = self._gateway_id, session_id, caller, self._clock_s()
                 return await asyncio.to_thread(slots.admit, self._database, *which)

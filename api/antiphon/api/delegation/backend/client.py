@@ -38,6 +38,8 @@ MAX_RESPONSE_S = 600
 MAX_EVENT_BYTES = 16 << 20
 MAX_EVENTS = 50_000
 MAX_AFFINITIES = 16_384
+# A proxy is for the way out, and never for a server on this machine.
+NO_PROXY = {f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")}
 _OPENINGS = ("response.created", "response.in_progress", "response.queued")
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|max_model_len|maximum model length", re.I)
 
@@ -64,8 +66,7 @@ class Backends:
             limits=httpx2.Limits(
                 max_connections=None, max_keepalive_connections=64, keepalive_expiry=90
             ),
-            # A proxy is for the way out, and never for a backend on this machine.
-            mounts={f"all://{host}": None for host in ("127.0.0.1", "localhost", "[::1]")},
+            mounts=NO_PROXY,
         )
         self._affinity: OrderedDict[tuple[str, tuple[str, ...]], str] = OrderedDict()
         self._failed_s: dict[str, float] = {}

@@ -34,12 +34,15 @@ _BURST_EVENTS, _BURST_GAP_S = 64, 0.02
 type Tell = Callable[[jobs.News], None]
 # From a project's ID to the backend that it has brought, if any.
 type FindOwn = Callable[[str], Awaitable[Route | None]]
+type Moderate = Callable[[jobs.Order, jobs.Moderate], Awaitable[jobs.News]]
 
 
 class Executor:
-    def __init__(self, backends: Backends, tools: Tools, find_own: FindOwn) -> None:
+    def __init__(
+        self, backends: Backends, tools: Tools, find_own: FindOwn, moderate: Moderate | None = None
+    ) -> None:
         self._backends, self._tools, self._judge = backends, tools, Judge()
-        self._find_own = find_own
+        self._find_own, self._moderate = find_own, moderate
         self._warming: dict[str, asyncio.Event] = {}
 
     async def carry_out(self, order: jobs.Order, tell: Tell) -> None:
@@ -54,6 +57,10 @@ class Executor:
                 tell(jobs.Decided(await self._judge.decide(await self._lane(order, tell), job)))
             elif isinstance(job, jobs.Summarise):
                 tell(jobs.Summarised(await summarise(await self._lane(order, tell), job)))
+            elif isinstance(job, jobs.Moderate):
+                # Media reads the same setting.
+                assert self._moderate
+                tell(await self._moderate(order, job))
             else:
                 outcome = await self._tools.call(_tool_call(order, job))
                 tell(jobs.Returned(outcome.output, outcome.fault))

@@ -56,6 +56,8 @@ class _Moment(Struct):
     events: tuple[int, int]
     version: str | None = None
     floor_held: bool = False
+    # The opening notice, while it is still to be played.
+    notice: tuple[str, int] | None = None
 
 
 class _Pendings(Struct):
@@ -122,7 +124,7 @@ class Writer:
         return self._sealed[1]
 
     def _moment(self, released: bool) -> _Moment:
-        session, stream = self._session, self._session.stream
+        session, stream, notice = self._session, self._session.stream, self._session.notice
         assert stream
         return _Moment(
             frames=stream.frames,
@@ -136,6 +138,7 @@ class Writer:
             events=(self._backlog.last, self._backlog.dropped),
             version=session.crew.version,
             floor_held=session.commands.holding.held,
+            notice=(notice.text, notice.speech) if notice.speech else None,
         )
 
     def _pendings(self) -> _Pendings:
@@ -167,6 +170,8 @@ def restore(
     scribes.restore(session.scribe, parts[scribes.PART])
     _restore_memory(session, parts)
     session.crew.version = moment.version
+    if moment.notice:
+        session.notice.text, session.notice.speech = moment.notice
     if moment.floor_held:
         session.commands.holding.restore(session.delegator.desk)
     last, dropped = moment.events

@@ -1,0 +1,1 @@
+"""What a running session does for safety: its opening notice, and its moderation."""
