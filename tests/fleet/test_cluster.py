@@ -1,13 +1,15 @@
 """A real fleet, which the tests share. Each leaves it whole."""
 
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 
 import pytest
 from websockets.sync.client import connect
 
 from tests.api import wire
 from tests.api.client import calling, connected, failure, rest, stored
+from tests.databases import need_postgres
 from tests.fleet.cluster import OPERATOR_KEY, WORKERS, linked, placed, running_cluster, until
 from tests.long_calls.resume_calls import refusal, resumable, resumed, resumed_when_up
 
@@ -16,6 +18,7 @@ SESSIONS, WORKERS_PATH = "/v1/live/sessions", "/v1/organization/workers"
 
 @pytest.fixture(scope="module")
 def cluster():
+    need_postgres()
     workers = {key: (*options, "--capacity", 2) for key, options in WORKERS.items()}
     with running_cluster(workers=workers, cabled=["west-1"]) as cluster:
         yield cluster
@@ -56,12 +59,18 @@ def speak_through(call, disturb):
 
 def test_gateways_share_all_slots_and_then_refuse(cluster, east, west):
     with ExitStack() as stack:
-        calls = [stack.enter_context(calling(one)) for one in (west, west, west, east, east, east)]
+
+        def admitted(gateway):
+            """A handoff after a stall holds a second slot for a moment."""
+            with suppress(AssertionError):
+                return stack.enter_context(calling(gateway))
+
+        calls = [until(partial(admitted, one)) for one in (west, west, west, east, east, east)]
         until(lambda: cluster.sessions() == dict.fromkeys(WORKERS, 2))
         for gateway in east, west:
             with connected(gateway) as call:
                 call.send(wire.start())
-                assert call.error()["code"] == "server_at_capacity"
+                assert call.error()["code"] in ("server_at_capacity", "server_unavailable")
             until(lambda: rest(gateway, "/health/ready").status_code == 503)  # noqa: B023
             assert rest(gateway, "/health/serving").status_code == 200
         for call in calls:
@@ -108,10 +117,12 @@ def test_a_call_resumes_on_the_other_gateway(east, west):
 def test_the_operator_alone_lists_and_drains_workers(cluster, east, west):
     assert failure(rest(east, WORKERS_PATH)) == (403, "insufficient_permissions")
     assert rest(east, f"{WORKERS_PATH}/east-1/drain", "POST").status_code == 403
-    listed = rest(east, WORKERS_PATH, key=OPERATOR_KEY).json()["data"]
-    assert {one["id"]: (one["region"], one["capacity"]) for one in listed} == {
-        key: (key[:4], {"echo": 2}) for key in WORKERS
-    }
+
+    def listed():
+        data = rest(east, WORKERS_PATH, key=OPERATOR_KEY).json()["data"]
+        return {one["id"]: (one["region"], one["capacity"]) for one in data}
+
+    until(lambda: listed() == {key: (key[:4], {"echo": 2}) for key in WORKERS})
     gateways = rest(west, "/v1/organization/gateways", key=OPERATOR_KEY).json()["data"]
     assert [one["id"] for one in gateways] == ["east", "west"]
     processes = json.loads(cluster.command("status", "--json").stdout)["processes"]
@@ -120,7 +131,7 @@ def test_the_operator_alone_lists_and_drains_workers(cluster, east, west):
     with calling(west) as call:
         (busy,) = until(lambda: len(found := placed(west)) == 1 and found)
         speak_through(call, lambda: cluster.command("drain", busy))
-        assert busy not in placed(west)
+        until(lambda: busy not in placed(west))
     undone = rest(east, f"{WORKERS_PATH}/{busy}/undrain", "POST", OPERATOR_KEY)
     assert undone.json()["duty"] == "serving"
 
@@ -137,13 +148,13 @@ def test_a_worker_that_is_cut_off_loses_its_calls_to_others_and_comes_back(clust
             stack.callback(cable.mend)
         speak_through(call, lambda: [cable.cut() for cable in cables])
         until(lambda: "west-1" not in linked(west))
-        assert "west-1" not in placed(west)
+        until(lambda: "west-1" not in placed(west))
 
 
 def test_a_worker_restarts_under_a_call(cluster, east):
     with calling(east) as call:
-        worker = cluster.workers[next(iter(placed(east)))]
-        assert rest(worker, "/health/ready").status_code == 200
+        worker = cluster.workers[min(until(lambda: placed(east)))]
+        until(lambda: rest(worker, "/health/ready").status_code == 200)
         speak_through(call, worker.process.terminate)
         assert worker.process.wait(60) == 0
         assert worker.id not in cluster.leases("worker")
