@@ -17,7 +17,15 @@ from tests.api.webrtc.raw import transport
 
 # Under /v1, and takes a signature in place of a key.
 OPEN = {("POST", "/v1/billing/stripe/webhook")}
-PUBLIC = {"/health/live", "/health/ready", "/{path:path}", "/", "/static/", "/static/sdk/"}
+PUBLIC = {
+    "/health/live",
+    "/health/ready",
+    "/health/serving",
+    "/{path:path}",
+    "/",
+    "/static/",
+    "/static/sdk/",
+}
 FOR_PROJECT_READERS = {("GET", "/v1/project"), ("GET", "/v1/backend")}
 FOR_SECRETS = ("/v1/live/sessions", "/v1/live/tickets")
 # By a path's last word, for the routes that read the body before they look for the object.
