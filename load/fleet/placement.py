@@ -27,6 +27,10 @@ class _Unsent:
         pass
 
 
+def _step[*Args](act: Callable[[*Args], None], *args: *Args) -> None:
+    act(*args)
+
+
 def _p50_p95_ms(act: Callable[[], object], times: int) -> list[float]:
     took_s = []
     for _ in range(times):
@@ -47,7 +51,7 @@ def _start_ms(workers: dict[str, int], rows: dict[str, leases.Lease]) -> list[fl
 
     def place() -> None:
         session = Session(f"live_{random.random()}", Caller("project", None), ["echo"], 0, 0)
-        seats = Seats(session, relays, lambda: True, lambda act, *args: act(*args), time.monotonic)
+        seats = Seats(session, relays, lambda: True, _step, time.monotonic)
         session.receive(start, 0)
         seats.settle()
         assert seats.moving

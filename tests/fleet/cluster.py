@@ -35,12 +35,12 @@ WORKERS = {
 PATIENCE_S = 90
 
 
-def until(probe):
+def until(probe, pause_s=0.05):
     """Returns the first true result of `probe`."""
     deadline = time.monotonic() + PATIENCE_S
     while not (result := probe()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
+        time.sleep(pause_s)
     return result
 
 

@@ -1,14 +1,18 @@
 """A real fleet, which the tests share. Each leaves it whole."""
 
 import json
+import time
 from contextlib import ExitStack, suppress
 from functools import partial
 
 import pytest
 from websockets.sync.client import connect
 
+from antiphon.api.records.checkpoints import DEAD_AFTER_MS
 from tests.api import wire
 from tests.api.client import calling, connected, failure, rest, stored
+from tests.api.webrtc.raw import RawPeer, make_secret
+from tests.api.webrtc.test_secrets import browser_socket
 from tests.databases import need_postgres
 from tests.fleet.cluster import OPERATOR_KEY, WORKERS, linked, placed, running_cluster, until
 from tests.long_calls.resume_calls import refusal, resumable, resumed, resumed_when_up
@@ -99,6 +103,20 @@ def test_any_gateway_serves_a_sessions_rest_sideband_and_hangup(cluster, east, w
     assert rest(west, content).content == rest(east, content).content
     assert rest(west, f"{SESSIONS}/{call.id}", "DELETE").json()["deleted"]
     assert not list(east.data_dir.rglob(f"{call.id}*"))
+
+
+def test_a_browsers_requests_may_each_reach_another_gateway(east, west):
+    secret = make_secret(west)
+    with RawPeer(east) as peer:
+        ticket, peer.server = peer.ticket(secret), west
+        answer = peer.answer
+        assert peer.post(secret, ticket=ticket).json()["ticket_used"] and peer.answer == answer
+        session_id = peer.id
+        assert peer.post(secret, f"{SESSIONS}/{session_id}/ice_restart").status_code == 200
+        with browser_socket(west, secret, f"?fallback={session_id}") as line:
+            assert json.loads(line.recv(60))["session"]["id"] == session_id
+            line.send(json.dumps(spoken := wire.audio(wire.speech(1)[0])))
+            until(lambda: json.loads(line.recv(60)).get("delta") == spoken["audio"], pause_s=0)
 
 
 def test_a_call_resumes_on_the_other_gateway(east, west):
@@ -214,6 +232,7 @@ def test_the_sessions_of_a_gateway_that_never_returns_are_closed(cluster, east, 
         until(lambda: stored(west, call)["usage"]["seconds"])
         east.kill()
     assert failure(rest(west, f"{SESSIONS}/{call.id}/hangup", "POST"))[0] == 503
+    time.sleep(DEAD_AFTER_MS / 1000)
     until(lambda: stored(west, call)["status"] == "closed")
     assert stored(west, call)["usage"]["seconds"] > 0
     east.start().wait_until_ready()
