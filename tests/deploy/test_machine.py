@@ -22,8 +22,10 @@ def check(*options, **variables):
 
 
 @pytest.mark.parametrize("folder", ["compose", "systemd"])
-def test_the_example_settings_are_accepted(folder):
-    assert "antiphon-composed echo" in check(ANTIPHON_CONFIG=f"{DEPLOY}/{folder}/antiphon.toml")
+def test_the_example_settings_are_accepted(folder, antiphon):
+    status, output = antiphon("config check", CONFIG=f"{DEPLOY}/{folder}/antiphon.toml")
+    assert status == 0
+    assert "--models antiphon-composed echo" in output
 
 
 @pytest.mark.soak
