@@ -26,7 +26,9 @@ NEAR_DB, _NEAR_IN_COMPANY_DB = 8, 5
 _ONSET_FRAMES = 100 // FRAME_MS
 # The soft end of a phrase is the caller's for this long, while someone else is talking.
 _TAIL_FRAMES = 300 // FRAME_MS
-_SOFT_START_FRAMES, _LEAD_IN_FRAMES = 160 // FRAME_MS, 400 // FRAME_MS
+_SOFT_START_FRAMES = 160 // FRAME_MS
+# As much as the listener ever wants of what came before a voice.
+_LEAD_IN_FRAMES = 1500 // FRAME_MS
 # Faint speech is judged at a pause, or once there is this much of it. Less than a word never is.
 _PAUSE_FRAMES, _ENOUGH_FRAMES, _WORD_FRAMES = 240 // FRAME_MS, 1000 // FRAME_MS, 160 // FRAME_MS
 _PHRASE_FRAMES, _MEASURED_FRAMES = 400 // FRAME_MS, 4000 // FRAME_MS
@@ -152,12 +154,17 @@ class Foreground:
         paused = self._run_quiet >= _PAUSE_FRAMES
         if not self._run_voiced:
             self._run_is_tail &= not paused
-            if len(self._run) > _LEAD_IN_FRAMES:
+            while len(self._run) > _LEAD_IN_FRAMES:
                 self._run.popleft()
             return []
         if not paused and self._run_voiced < _ENOUGH_FRAMES:
             return []
-        too_little = self._run_voiced < _WORD_FRAMES or (paused and self._run_is_tail)
+        is_tail = paused and self._run_is_tail
+        if self._run_voiced < _WORD_FRAMES and not (is_tail or in_utterance):
+            # It may be the start of speech that the echo guard hides in part.
+            self._run_voiced, self._run_intrudes = 0, False
+            return []
+        too_little = is_tail or self._run_voiced < _WORD_FRAMES
         run = list(self._run) if not too_little and self._claims_run(in_utterance) else []
         self._end_run()
         return run
@@ -173,7 +180,8 @@ class Foreground:
         if in_utterance or (caller := self.caller) is None:
             is_caller = False
         else:
-            apart, in_turn = voiceprints.distance(heard, caller), not self._run_intrudes
+            apart = voiceprints.distance(heard, caller)
+            in_turn = other is None or not self._run_intrudes
             alike = other is None or voiceprints.distance(mean, caller) <= _SAME_ON_AVERAGE
             if in_turn and alike and self._intrusions <= _FEW_INTRUSIONS:
                 is_caller = apart <= _MAY_BE_SAME
