@@ -35,3 +35,8 @@ def upgrade() -> None:
         sa.Column("purpose", sa.String(128), primary_key=True),
         sa.Column("salt", sa.String(128), nullable=False),
     )
+
+
+def downgrade() -> None:
+    for table in "salts", "baselines", "leases":
+        op.drop_table(table)
