@@ -157,7 +157,7 @@ def test_long_instructions_are_condensed_to_whole_sentences(engines, dial):
 
 def test_bad_openings_are_refused_and_hold_no_slot(engines, dial):
     setup = Setup("antiphon-native", "ljspeech")
-    with pytest.raises(SetupError, match="installed voices"):
+    with pytest.raises(SetupError, match="voices are"):
         engines[NATIVE].open(Setup("antiphon-native", "nobody"), [])
     with pytest.raises(SetupError, match="appended rules"):
         engines[NATIVE].open(setup, [Context("instructions", "word " * 200)])
