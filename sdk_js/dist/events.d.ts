@@ -22,6 +22,13 @@ export interface Settings {
     voices?: Record<string, string>;
     speaking_rate?: number;
     pronunciations?: Record<string, string>;
+    dictation?: "auto" | "off" | "phone" | "date" | "spelling" | "email" | "code";
+    dictation_pause_ms?: number;
+    read_back?: "characters" | "natural";
+    hints?: string[];
+    end_call?: boolean;
+    check_in_after_s?: number;
+    check_in_wait_s?: number;
 }
 export interface ErrorBody {
     type: string;
@@ -161,6 +168,11 @@ export type ServerEvent = Envelope & ({
     type: "antiphon.floor.waiting";
     until_ms: number;
 } | {
+    type: "antiphon.call.ending";
+    by: "agent" | "client";
+} | {
+    type: "antiphon.call.kept";
+} | {
     type: "antiphon.voice.changed";
     voice: string;
 } | {
@@ -207,7 +219,7 @@ export type ClientEvent = {
     type: "response.item.create" | "decision.item.create";
     item: Fields;
 } | {
-    type: "response.create" | "antiphon.speech.stop";
+    type: "response.create" | "antiphon.speech.stop" | "antiphon.call.end";
 } | {
     type: "decision.create";
     event_id: string;

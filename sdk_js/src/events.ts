@@ -19,6 +19,13 @@ export interface Settings {
   voices?: Record<string, string>;
   speaking_rate?: number;
   pronunciations?: Record<string, string>;
+  dictation?: "auto" | "off" | "phone" | "date" | "spelling" | "email" | "code";
+  dictation_pause_ms?: number;
+  read_back?: "characters" | "natural";
+  hints?: string[];
+  end_call?: boolean;
+  check_in_after_s?: number;
+  check_in_wait_s?: number;
 }
 
 export interface ErrorBody {
@@ -102,6 +109,8 @@ export type ServerEvent = Envelope &
     | { type: "antiphon.speech.stopped" | "antiphon.floor.held" | "antiphon.turn.created" }
     | { type: "antiphon.floor.released"; reason: "released" | "timeout" }
     | { type: "antiphon.floor.waiting"; until_ms: number }
+    | { type: "antiphon.call.ending"; by: "agent" | "client" }
+    | { type: "antiphon.call.kept" }
     | { type: "antiphon.voice.changed"; voice: string }
     | { type: "antiphon.language.changed"; language: string }
     | {
@@ -127,7 +136,7 @@ export type ClientEvent = { event_id?: string } & (
   | { type: `session.${Context}.append`; content: string; delegation_id: string | null }
   | { type: "session.update"; session: Fields }
   | { type: "response.item.create" | "decision.item.create"; item: Fields }
-  | { type: "response.create" | "antiphon.speech.stop" }
+  | { type: "response.create" | "antiphon.speech.stop" | "antiphon.call.end" }
   | { type: "decision.create"; event_id: string }
   | { type: "decision.item.delete"; item_id: string }
   | { type: `antiphon.delegation.${"complete" | "cancel"}`; delegation_id: string }
