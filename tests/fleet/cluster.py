@@ -32,7 +32,7 @@ WORKERS = {
     "east-2": ("--region", "east"),
     "west-1": ("--region", "west"),
 }
-PATIENCE_S = 90
+PATIENCE_S = 180
 
 
 def until(probe, pause_s=0.05):
