@@ -36,7 +36,8 @@ export interface ErrorBody {
   client_event_id?: string;
 }
 
-export type CloseReason = "close_requested" | "expired" | "remote_hangup" | "connection_lost";
+export type CloseReason =
+  "close_requested" | "expired" | "content" | "remote_hangup" | "connection_lost";
 
 export interface Delegation {
   id: string;

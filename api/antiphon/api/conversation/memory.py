@@ -69,6 +69,10 @@ class Memory:
         self._chars = self._history_size = self._summary_size = self._replay_bytes = 0
 
     @property
+    def unspoken(self) -> Unspoken:
+        return self._unspoken
+
+    @property
     def size(self) -> int:
         """How much of an engine's context the summary and the history take."""
         return self._summary_size + self._history_size

@@ -42,6 +42,7 @@ class Delegation:
     owed_s: float | None = None
     # The client has spoken since, though it named no delegation.
     excused: bool = False
+    begun_ms: int | None = None
 
     @property
     def dropped(self) -> bool:
@@ -183,7 +184,7 @@ class Desk:
         event_id: str | None = None,
     ) -> None:
         self.open.append(delegation)
-        delegation.news_s = self.now_s
+        delegation.news_s, delegation.begun_ms = self.now_s, self.now_ms
         settings = self.config.delegation
         if delegation.task is not None:
             delegation.hold_at_s = self.now_s + (settings.acknowledgement_delay_ms or 0) / 1000

@@ -1,5 +1,6 @@
 """A Responses request, built so that its start stays the same for the whole call."""
 
+from antiphon.api.delegation import end_call
 from antiphon.api.delegation.desk import Desk
 from antiphon.api.delegation.jobs import Item, Respond
 from antiphon.api.delegation.thread import message, note
@@ -53,6 +54,8 @@ def respond(
     guidance = GUIDANCE + _language_rule(normal_tags(desk.own.language or ()))
     request["instructions"] = f"{guidance}\n\n{desk.background(settings.instructions)}".rstrip()
     request["input"] = _joined(items)
+    if desk.own.end_call:
+        request["tools"] = end_call.offered_with(request.get("tools", []))
     if free and isinstance(settings.tool_choice, AllowedTools):
         request["tool_choice"]["mode"] = "auto"
     elif free and settings.tool_choice not in (None, "none"):

@@ -261,7 +261,11 @@ class Run:
             if may_leave and not (call.by_client or call.released):
                 self._toolbox.invoke(call, self.delegation, self._tell_of_webhook)
         by_client = any(call.by_client for call in self.calls)
-        if all(call.output for call in self.calls) and (self._resumed or not by_client):
+        only_ends = all(self._toolbox.is_end_call(one.item) and one.output for one in self.calls)
+        if only_ends and self._answered and not any(call.failed for call in self.calls):
+            # The goodbye came with the call, and another response would say it again.
+            self.phase = Phase.OVER
+        elif all(call.output for call in self.calls) and (self._resumed or not by_client):
             self._tool_failed = any(call.failed for call in self.calls)
             self._after_webhooks = not by_client
             self.exchange.parts += self._addenda

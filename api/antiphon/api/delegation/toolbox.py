@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from antiphon.api.delegation import jobs
+from antiphon.api.delegation import end_call, jobs
 from antiphon.api.delegation.desk import Delegation, Desk
 from antiphon.api.delegation.thread import Call, text_of
 from antiphon.api.protocol.decisions import Choice
@@ -39,6 +39,8 @@ class Toolbox:
         self._running: dict[object, list[Callable[[str, str | None], None]]] = {}
         self.in_flight: dict[tuple[str | None, str | None, bytes], jobs.Invoke] = {}
         self.policy = self._policy()
+        # Takes the time of the request, and says whether the call is to end.
+        self.hang_up: Callable[[int], bool] = lambda since_ms: False
 
     def offer(self, webhooks: list[jobs.Webhook]) -> None:
         if (offered := {webhook.name: webhook for webhook in webhooks}) != self._webhooks:
@@ -51,16 +53,27 @@ class Toolbox:
             self._desk.outlets.direct(policy)
 
     def classify(self, item: jobs.Item) -> tuple[bool, bool]:
-        """Whether an output item calls a webhook, and whether it calls a read-only tool."""
+        """Whether an output item calls a tool that we run, and whether that is read-only."""
         if item["type"] != "function_call" or item.get("namespace"):
             return False, False
+        if self.is_end_call(item):
+            return True, False
         if webhook := self._webhooks.get(item["name"]):
             return True, webhook.read_only
         return False, item["name"] in (self._desk.own.read_only or ())
 
+    def is_end_call(self, item: jobs.Item) -> bool:
+        is_named = item.get("name") == end_call.NAME and not item.get("namespace")
+        return is_named and bool(self._desk.own.end_call)
+
     def invoke(
         self, call: Call, delegation: Delegation, tell: Callable[[ToolCalled], None]
     ) -> None:
+        if self.is_end_call(call.item):
+            call.released = True
+            ends = self.hang_up(delegation.begun_ms or self._desk.now_ms)
+            call.answer(end_call.ENDING if ends else end_call.KEPT)
+            return
         # Some backends number their calls from 0 in each response.
         self._calls_made = count = self._calls_made + 1
         if len(self._call_ids) < _MAX_CALL_IDS:

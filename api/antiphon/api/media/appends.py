@@ -29,6 +29,10 @@ class Appends:
         self._allowance = Allowance(limits.MAX_APPENDS)
         self._rules = self._rule_chars = 0
 
+    @property
+    def has_pending(self) -> bool:
+        return bool(self._pending)
+
     def add(self, event: ContextAppend, context: Context, now_ms: int) -> int:
         """Returns the number of the new journal entry."""
         if len(self._pending) >= limits.MAX_PENDING_APPENDS:

@@ -65,6 +65,8 @@ class Commands:
             case commands.CreateTurn():
                 stream.refuse_during_clip(event.type)
                 self._type(event)
+            case commands.EndCall():
+                session.closer.end_for_client(event.event_id)
             case commands.SessionUpdate():
                 self._update(event)
             case commands.SessionClose() if delegator.streaming:
@@ -109,6 +111,8 @@ class Commands:
         config = session.config.updated(event.session)
         preferences = change_preferences(session.config, config, session.model, session.crew.offer)
         session.delegator.update(config)
+        if event.session.antiphon:
+            session.closer.update(event.session.antiphon)
         if preferences:
             session.direct(Prefer(preferences))
         session.to_client.append(

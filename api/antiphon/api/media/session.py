@@ -29,6 +29,7 @@ from antiphon.api.delegation.delegator import Delegator
 from antiphon.api.delegation.desk import Desk, Outlets
 from antiphon.api.media.commands import Commands
 from antiphon.api.media.curfew import Curfew
+from antiphon.api.media.ending.closer import Closer
 from antiphon.api.media.preferences import preferences_for
 from antiphon.api.media.safety.notice import OpeningNotice
 from antiphon.api.media.safety.sentinel import Sentinel
@@ -83,6 +84,7 @@ class Session:
     delegator: Delegator
     _compactor: Compactor
     scribe: Scribe
+    closer: Closer
 
     def __init__(
         self,
@@ -269,6 +271,8 @@ class Session:
             message = f"The session reaches its longest time in {left_s:.0f} s."
             self.curtail(("session_expiring", message), None, now_s)
         self.commands.finish_closing(now_s)
+        if self.state is State.RUNNING and self.connected:
+            self.closer.tick(now_s)
         if self.state is not State.RUNNING or not self.connected or (stream := self.stream) is None:
             return None
         was_playing, was_awake = stream.playing_clip, self._awake
@@ -377,6 +381,7 @@ class Session:
 
     def _hear_word(self, word: Word, delta: events.TranscriptDelta) -> None:
         self.delegator.hear_word(word, delta)
+        self.closer.hear(word)
         if self._sentinel:
             self._sentinel.hear(word)
 
@@ -439,6 +444,7 @@ class Session:
         project_id = self.caller.project_id
         desk = Desk(self.id, project_id, config, outlets, self.unix_offset_s, now_s)
         self.delegator = Delegator(desk)
+        self.closer = Closer(self)
         self._compactor = Compactor(self.memory, self.crew, self.journal, desk)
         if policy := Policy.from_environment():
             self._sentinel = Sentinel(desk, self.scribe, self.close, policy.closes_unchecked)

@@ -73,6 +73,10 @@ class HoldFloor(ClientEvent):
     type: Literal["antiphon.floor.hold", "antiphon.floor.release"]
 
 
+class EndCall(ClientEvent):
+    type: Literal["antiphon.call.end"]
+
+
 class CreateTurn(ClientEvent):
     """A turn of the caller's, typed."""
 
@@ -137,6 +141,7 @@ type AnyClientEvent = (
     | ChangeVoice
     | HoldFloor
     | CreateTurn
+    | EndCall
     | ResponseItemCreate
     | ResponseCreate
     | DecisionCreate

@@ -86,6 +86,20 @@ class Adjustable(Strict):
     voices: speaking.Voices | None = None
     speaking_rate: speaking.SpeakingRate | None = None
     pronunciations: speaking.Pronunciations | None = None
+    # A kind says what the caller is about to dictate, whatever the assistant asked.
+    dictation: Literal["auto", "off", "phone", "date", "spelling", "email", "code"] | None = None
+    dictation_pause_ms: int | None = Field(
+        default=None, ge=limits.MIN_DICTATION_PAUSE_MS, le=limits.MAX_DICTATION_PAUSE_MS
+    )
+    read_back: Literal["characters", "natural"] | None = None
+    hints: speaking.Hints | None = None
+    # Whether the agent may hang up.
+    end_call: bool | None = None
+    # The time with no words before the voice checks in, where 0 is never, and then before the end.
+    check_in_after_s: int | None = Field(default=None, ge=0, le=limits.MAX_SESSION_S)
+    check_in_wait_s: int | None = Field(
+        default=None, ge=limits.MIN_CHECK_IN_WAIT_S, le=limits.MAX_CHECK_IN_WAIT_S
+    )
 
 
 class Extensions(Adjustable):
@@ -195,7 +209,7 @@ class SessionResource(SessionConfig):
     def for_record(self) -> dict[str, Any]:
         """A session's record holds none of its texts."""
         texts: Any = {"instructions": True, "input": True}
-        texts["antiphon"] = {"pronunciations"}
+        texts["antiphon"] = {"hints", "pronunciations"}
         texts["delegation"] = {"responses": {"instructions"}}
         return self.model_dump(exclude_none=True, exclude=texts)
 

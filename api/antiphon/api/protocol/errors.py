@@ -45,6 +45,7 @@ type RequestCode = Literal[
     "session_already_started",
     "session_closed",
     "session_expired",
+    "session_idle",
     "session_not_resumable",
     "session_not_started",
     "session_not_stored",

@@ -11,8 +11,11 @@ from antiphon.api.protocol.decisions import DecisionItem, TranscriptType
 from antiphon.api.protocol.errors import ErrorBody
 from antiphon.api.protocol.permissions import ClientConfig
 
-type CloseReason = Literal["close_requested", "expired", "remote_hangup", "connection_lost"]
+type CloseReason = Literal[
+    "close_requested", "expired", "content", "remote_hangup", "connection_lost"
+]
 type Target = Literal["client", "responses", "decisions"]
+type Ender = Literal["agent", "client"]
 type Outcome = Literal["completed", "cancelled", "superseded", "failed"]
 type AppendedType = Literal[
     "session.instructions.appended", "session.thinking.appended", "session.commentary.appended"
@@ -221,6 +224,15 @@ class FloorWaiting(ServerEvent):
 
 class TurnCreated(ServerEvent):
     type: Literal["antiphon.turn.created"] = "antiphon.turn.created"
+
+
+class CallEnding(ServerEvent):
+    type: Literal["antiphon.call.ending"] = "antiphon.call.ending"
+    by: Ender
+
+
+class CallKept(ServerEvent):
+    type: Literal["antiphon.call.kept"] = "antiphon.call.kept"
 
 
 class Resumable(ServerEvent):

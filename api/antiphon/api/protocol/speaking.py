@@ -1,5 +1,6 @@
-"""The forms of the settings for languages and voices. An engine's offer says which exist."""
+"""The forms of the settings for languages, voices and hints. An engine's offer says which exist."""
 
+import unicodedata
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
@@ -41,6 +42,25 @@ def _check_pronunciations(readings: Any) -> Any:
     return readings
 
 
+def _check_hints(terms: Any) -> Any:
+    if not isinstance(terms, list) or not all(isinstance(term, str) for term in terms):
+        refuse("invalid_value", "must be a list of strings, one for each name or term")
+    if len(terms) > limits.MAX_HINTS:
+        refuse("invalid_value", f"has more than {limits.MAX_HINTS} terms")
+    most_chars, most_words = limits.MAX_HINT_CHARS, limits.MAX_TERM_WORDS
+    for term in terms:
+        named = f"'{excerpt(term)}'"
+        if len(term) > most_chars or len(term.split()) > most_words:
+            limit = f"{most_words} words and {most_chars} characters"
+            refuse("invalid_value", f"takes terms of up to {limit}, and {named} has more")
+        if not any(map(str.isalnum, term)):
+            refuse("invalid_value", f"needs a letter or a digit in each term, and {named} has none")
+        if any(unicodedata.category(char) in ("Cc", "Cs") for char in "".join(term.split())):
+            refuse("invalid_value", "takes no control characters")
+    return terms
+
+
+type Hints = Annotated[list[str], BeforeValidator(_check_hints)]
 type Languages = Annotated[str | list[str], BeforeValidator(_check_languages)]
 type Voices = Annotated[dict[Name, Name], Field(max_length=limits.MAX_LANGUAGES)]
 type Pronunciations = Annotated[dict[str, str], BeforeValidator(_check_pronunciations)]

@@ -16,6 +16,7 @@ from msgspec import Struct, msgpack
 from antiphon.api.conversation import snapshot as scribes
 from antiphon.api.delegation import snapshot as delegation
 from antiphon.api.media.appends import _Pending
+from antiphon.api.media.ending.closer import Saved
 from antiphon.api.media.resume.backlog import Backlog, Kept
 from antiphon.api.media.session import Session
 from antiphon.api.media.standby import FRAMES_PER_S
@@ -58,6 +59,7 @@ class _Moment(Struct):
     floor_held: bool = False
     # The opening notice, while it is still to be played.
     notice: tuple[str, int] | None = None
+    ending: Saved | None = None
 
 
 class _Pendings(Struct):
@@ -139,6 +141,7 @@ class Writer:
             version=session.crew.version,
             floor_held=session.commands.holding.held,
             notice=(notice.text, notice.speech) if notice.speech else None,
+            ending=session.closer.save(),
         )
 
     def _pendings(self) -> _Pendings:
@@ -172,6 +175,8 @@ def restore(
     session.crew.version = moment.version
     if moment.notice:
         session.notice.text, session.notice.speech = moment.notice
+    if moment.ending:
+        session.closer.restore(moment.ending)
     if moment.floor_held:
         session.commands.holding.restore(session.delegator.desk)
     last, dropped = moment.events
