@@ -106,6 +106,8 @@ class Crowd:
     def __init__(self, base_url: str, key: str) -> None:
         self.admitted: list[Line] = []
         self.refused: list[Line] = []
+        self.worst_stall_ms = 0.0
+        self._script = _script()
         self._url, self._key = urlsplit(base_url), key
 
     async def dial(self) -> Line:
@@ -117,9 +119,10 @@ class Crowd:
         return line
 
     async def speak(self, phase: int) -> None:
-        script = _script()
+        script = self._script
         await asyncio.sleep(phase * FRAME_MS / _PHASES / 1000)
-        async for index in Clock().frames():
+        async for index in (clock := Clock()).frames():
+            self.worst_stall_ms = max(self.worst_stall_ms, clock.now_ms - (index + 1) * FRAME_MS)
             for offset, line in enumerate(self.admitted[phase::_PHASES]):
                 if not line.closed:
                     line.transport.write(script[(index + 7 * offset) % len(script)])

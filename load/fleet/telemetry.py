@@ -5,6 +5,7 @@ python -m load.fleet.telemetry [overload] [slow_worker] [cost] [--seconds S]
 
 import argparse
 import asyncio
+import gc
 import json
 import random
 import statistics
@@ -64,7 +65,9 @@ async def overload(seconds: float) -> Figures:
             rush = [
                 asyncio.create_task(_insist(callers, n / RUSH_RATE)) for n in range(2 * capacity)
             ]
+            psutil.cpu_times_percent()
             await asyncio.sleep(seconds)
+            machine = psutil.cpu_times_percent()
             for task in rush:
                 task.cancel()
             admitted, refused = callers.admitted, callers.refused
@@ -81,6 +84,10 @@ async def overload(seconds: float) -> Figures:
         "filled": filled,
         "on_time_percent": 100 * (1 - (late + filled) / frames),
         "media_load": scrape.sum("media_load_ratio"),
+        "sent_by_late_ticks": scrape.sum("late_frames_total", cause="media"),
+        "callers_worst_stall_ms": callers.worst_stall_ms,
+        "most_late_in_one_call": max(one.late_frames for one in admitted),
+        "machine_idle_percent": machine.idle,
         "refusals": len(refused),
         "as_503_with_retry_after": sum(r.status == 503 and bool(r.retry_after_s) for r in refused),
         "refusal_median_ms": statistics.median(refusals_ms),
@@ -152,6 +159,8 @@ def main() -> None:
     parser.add_argument("measures", nargs="*", choices=measures, help="(default: all)")
     parser.add_argument("--seconds", type=int, choices=range(5, 3_601), default=30, metavar="S")
     args = parser.parse_args()
+    # A collection here would look like late frames.
+    gc.disable()
     for name in args.measures or measures:
         figures = json.dumps(uvloop.run(measures[name](args.seconds)))
         print(name, json.loads(figures, parse_float=lambda text: round(float(text), 3)), flush=True)

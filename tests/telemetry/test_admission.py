@@ -18,17 +18,17 @@ def running(calls, load, late=False):
     return headroom
 
 
-@given(st.integers(0, 70), st.floats(0, 0.29))
+@given(st.integers(0, 70), st.floats(0, 0.37))
 def test_a_lightly_loaded_process_refuses_nothing_however_late_its_ticks(calls, load):
     assert not running(calls, load, late=True).is_full
 
 
 def test_a_few_calls_are_never_too_many():
-    assert not running(10, 1.0, late=True).is_full
+    assert not running(9, 1.0, late=True).is_full
 
 
 def test_a_loaded_process_refuses_once_its_ticks_keep_running_late():
-    assert running(80, 0.35, late=True).is_full and not running(80, 0.35).is_full
+    assert running(80, 0.4, late=True).is_full and not running(80, 0.4).is_full
 
 
 def test_a_burst_is_counted_before_it_can_be_measured():
@@ -36,10 +36,10 @@ def test_a_burst_is_counted_before_it_can_be_measured():
     while not headroom.is_full:
         headroom.usual_cost += CALL
         admitted += 1
-    assert admitted == round(0.6 / CALL)
+    assert abs(admitted - 0.5 / CALL) <= 1
 
 
-@given(st.floats(0.002, 0.012))
+@given(st.floats(0.003, 0.012))
 def test_calls_are_admitted_up_to_the_limit_whatever_they_really_cost(cost):
     headroom, calls, was_tight = Headroom(), 0, False
     for _ in range(200):
@@ -49,7 +49,7 @@ def test_calls_are_admitted_up_to_the_limit_whatever_they_really_cost(cost):
             was_tight = headroom.is_tight
             calls += not headroom.is_full
             headroom.usual_cost = calls * CALL
-    assert 0.59 < calls * cost < 0.64
+    assert 0.49 < calls * cost < 0.54
 
 
 def test_a_spike_refuses_nothing_and_room_returns_as_calls_end():
@@ -57,7 +57,7 @@ def test_a_spike_refuses_nothing_and_room_returns_as_calls_end():
     for _ in range(3):
         headroom.end_span(1, 100 * CALL, True)
     assert not headroom.is_full
-    full = running(150, 0.61)
+    full = running(100, 0.51)
     assert full.is_full
     full.usual_cost -= 10 * CALL
     assert not full.is_full

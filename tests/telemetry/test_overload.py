@@ -33,7 +33,7 @@ def test_a_rush_is_cut_short_with_503_and_running_calls_are_still_served(server)
 
     with calling(server) as call:
         callers = asyncio.run(rush(call))
-    assert len(callers.admitted) >= 10 and callers.refused
+    assert len(callers.admitted) >= 5 and callers.refused
     # One that took seconds to send `session.start` had got its upgrade already.
     answers = {(line.status, line.retry_after_s) for line in callers.refused}
     assert answers - {(101, None)} == {(503, 1)}

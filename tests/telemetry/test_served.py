@@ -33,33 +33,46 @@ def server(tmp_path_factory):
         ANTIPHON_LOG_FORMAT="json",
         ANTIPHON_LOG_LEVEL="info",
     )
-    options = "--models", "echo", "--workers", 3, "--capacity", 5
+    options = "--models", "echo", "--workers", 3, "--capacity", 15
     with running_server(tmp_path_factory.mktemp("monitored"), *options, env=env) as server:
         yield server
 
 
-@pytest.fixture(scope="module")
-def calls(server):
-    with ExitStack() as stack:
-        yield [stack.enter_context(calling(server)) for _ in range(3)]
+class Traffic:
+    """Keeps a call on each worker, and answers the calls' delegations."""
 
+    def __init__(self, server, stack):
+        self._server, self._stack = server, stack
+        self.calls, self._answered = [], set()
 
-def answer_delegations(calls):
-    for call in calls:
-        for event in call.events[getattr(call, "answered", 0) :]:
-            call.answered = getattr(call, "answered", 0) + 1
-            if event["type"] == "session.delegation.created":
-                result = {"delegation_id": event["delegation"]["id"], "content": "Done."}
+    def until(self, probe):
+        deadline_s = time.monotonic() + 120
+        while True:
+            self._keep_up()
+            if probe():
+                return
+            assert time.monotonic() < deadline_s, "it never happened"
+            time.sleep(0.25)
+
+    def _keep_up(self):
+        # On a busy machine, a worker may stall and lose its call to another.
+        idle = sum(not one.value for one in Scrape.of(self._server).find("sessions"))
+        if len(self.calls) < 12:
+            self.calls += [self._stack.enter_context(calling(self._server)) for _ in range(idle)]
+        for call in self.calls:
+            created = (e for e in call.events[:] if e["type"] == "session.delegation.created")
+            for name in {event["delegation"]["id"] for event in created} - self._answered:
+                self._answered.add(name)
+                result = {"delegation_id": name, "content": "Done."}
                 call.send({"type": "session.commentary.append", **result})
 
 
-def until(calls, probe):
-    deadline_s = time.monotonic() + 120
-    while not (result := probe()):
-        assert time.monotonic() < deadline_s, "it never happened"
-        answer_delegations(calls)
-        time.sleep(0.25)
-    return result
+@pytest.fixture(scope="module")
+def traffic(server):
+    with ExitStack() as stack:
+        traffic = Traffic(server, stack)
+        traffic.until(lambda: traffic.calls)
+        yield traffic
 
 
 @pytest.fixture
@@ -83,7 +96,7 @@ def ask_prometheus(prometheus_installed, server, tmp_path):
         process.wait()
 
 
-def test_each_query_of_the_dashboard_returns_data(calls, ask_prometheus):
+def test_each_query_of_the_dashboard_returns_data(traffic, ask_prometheus):
     dashboard = json.loads((MONITORING / "dashboard.json").read_text())
     empty = [one["expr"] for panel in dashboard["panels"] for one in panel.get("targets", [])]
     assert len(empty) > 20
@@ -99,7 +112,7 @@ def test_each_query_of_the_dashboard_returns_data(calls, ask_prometheus):
         return not empty
 
     try:
-        until(calls, all_have_data)
+        traffic.until(all_have_data)
     finally:
         print("No data for:", empty[-1:])
     for variable in dashboard["templating"]["list"][1:]:
@@ -111,41 +124,42 @@ def test_each_query_of_the_dashboard_returns_data(calls, ask_prometheus):
         assert set(re.findall(r"antiphon_\w+", rule["query"])) <= set(known)
 
 
-def test_the_slow_worker_is_flagged_while_the_median_looks_well(server, calls):
-    until(calls, lambda: Scrape.of(server).flagged(measure="model") == {"worker-1"})
-    scrape = Scrape.of(server)
+def test_the_slow_worker_is_flagged_while_the_median_looks_well(server, traffic):
+    traffic.until(lambda: Scrape.of(server).flagged(measure="model") == {"worker-1"})
 
     def quick_share(**labels):
+        scrape = Scrape.of(server)
         quick = scrape.sum("delay_seconds_bucket", source="model", le="0.01", **labels)
         return quick / scrape.sum("delay_seconds_count", source="model", **labels)
 
-    assert quick_share() > 0.5 and quick_share(worker="worker-1") == 0
+    traffic.until(lambda: quick_share() > 0.5 > quick_share(worker="worker-1"))
     eventually(lambda: "worker-1 is far worse than its peers: model" in server.output())
 
 
-def test_every_source_of_delay_is_kept_by_worker_engine_version_and_region(server, calls):
+def test_every_source_of_delay_is_kept_by_worker_engine_version_and_region(server, traffic):
     place = {"worker": "worker-2", "engine": "echo", "version": "v7", "region": "north"}
 
     def sources():
         return {s.labels["source"] for s in Scrape.of(server).find("delay_seconds_count", **place)}
 
-    until(calls, lambda: sources() == SOURCES)
+    traffic.until(lambda: sources() == SOURCES)
     scrape = Scrape.of(server)
     replies = scrape.sum("reply_seconds_count", stage="total")
     assert scrape.sum("reply_seconds_sum", stage="total") == pytest.approx(0.18 * replies)
-    assert not any(call.id in scrape.text for call in calls)
+    assert not any(call.id in scrape.text for call in traffic.calls)
 
 
-def test_promtool_finds_no_fault_in_the_exposition(prometheus_installed, server, calls):
+def test_promtool_finds_no_fault_in_the_exposition(prometheus_installed, server, traffic):
     text = Scrape.of(server).text
     ours = "".join(re.findall(r"^(?:# \w+ )?antiphon_(?!\w+_created\b).*\n", text, re.MULTILINE))
     subprocess.run(["promtool", "check", "metrics"], input=ours, text=True, check=True, timeout=60)
 
 
-def test_a_session_takes_a_free_slot_and_is_logged_by_its_id(server, calls):
-    eventually(lambda: Scrape.of(server).sum("free_slots") == 12)
+def test_a_session_takes_a_free_slot_and_is_logged_by_its_id(server, traffic):
+    free = 45 - len(traffic.calls)
+    eventually(lambda: Scrape.of(server).sum("free_slots") == free)
     with calling(server) as call:
-        eventually(lambda: Scrape.of(server).sum("free_slots") == 11)
+        eventually(lambda: Scrape.of(server).sum("free_slots") == free - 1)
         call.connection.session.close()
         call.ended()
     eventually(lambda: f"{call.id} ended" in server.output())

@@ -1,6 +1,6 @@
 """Alters a server's processes, when this folder is on its PYTHONPATH.
 
-ANTIPHON_TEST_SLOW_WORKER names a worker whose `echo` takes 18 ms over each step. With
+ANTIPHON_TEST_SLOW_WORKER names a worker whose `echo` takes 15 ms over each step. With
 ANTIPHON_TEST_REPLIES, `echo` reports a reply's timing and hands a task over once a second.
 ANTIPHON_TEST_METER names the file for meter.py.
 """
@@ -19,7 +19,7 @@ if "antiphon.inference" in sys.orig_argv:
 
     def step(engine, batch):
         if is_slow:
-            time.sleep(0.018)
+            time.sleep(0.015)
         results = sound_step(engine, batch)
         for (_, index, _), spoken in zip(batch, results, strict=True):
             if replies and index % 50 == 0:

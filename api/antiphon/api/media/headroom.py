@@ -9,14 +9,15 @@ from collections import deque
 from statistics import median_low
 from typing import NamedTuple
 
-USUAL_COSTS = {"websocket": 0.004, "webrtc": 0.015}
-DEFAULT_LOAD_PERCENT = 60
+USUAL_COSTS = {"websocket": 0.005, "webrtc": 0.015}
+# So that it keeps up even while another program takes half of its core.
+DEFAULT_LOAD_PERCENT = 50
 # Calls that should cost less than this are never too many.
 _FEW_CALLS_COST = 0.05
 # Shadows are shed at this share of the limit.
 _TIGHT = 0.8
 # From this share of the limit on, ticks that keep running late refuse calls too.
-_LOADED = 0.5
+_LOADED = 0.75
 _SPANS = 8
 # How far a measurement corrects the usual costs, and how much of it that takes.
 _CORRECTIONS, _PRIOR_COST = (0.5, 3), 0.1
