@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from antiphon.api.configuration import kinds
-from antiphon.api.safety.policy import actions_kind
+from antiphon.api.safety.policy import ACTIONS
 
 PREFIX = "ANTIPHON_"
 
@@ -52,7 +52,7 @@ _DECLARED = (
     Setting("moderation_url", "gateway", kinds.url),
     Setting("moderation_key", "gateway", secret=True),
     Setting("moderation_model", "gateway"),
-    Setting("moderation_actions", "gateway", actions_kind),
+    Setting("moderation_actions", "gateway", kinds.json_choices(*ACTIONS)),
     Setting("moderation_when_down", "gateway", kinds.one_of("continue", "close"), "continue"),
     Setting("stripe_key", "gateway", secret=True),
     Setting("stripe_webhook_secret", "gateway", kinds.items, secret=True),

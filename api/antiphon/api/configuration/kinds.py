@@ -77,3 +77,12 @@ def json_object(text: str) -> str:
         raise ValueError("must be a JSON object")
     # Not sorted: the first pattern that fits wins.
     return json.dumps(value)
+
+
+def json_choices(*choices: str) -> Kind:
+    def choice_by_name(text: str) -> str:
+        if not all(one in choices for one in json.loads(text := json_object(text)).values()):
+            raise ValueError(f"must give each name one of {', '.join(choices)}")
+        return text
+
+    return choice_by_name

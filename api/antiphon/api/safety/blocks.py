@@ -69,7 +69,10 @@ def describe(row: BlockRow) -> dict[str, Any]:
 
 
 async def refuse_blocked(database: Database, project_id: str, identifier: str | None) -> None:
-    if identifier and await asyncio.to_thread(page, database, project_id, identifier, None, 1):
+    def is_blocked(name: str) -> bool:
+        return bool(page(database, project_id, name, None, 1))
+
+    if identifier and await asyncio.to_thread(is_blocked, identifier):
         raise blocked()
 
 

@@ -6,19 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from antiphon.api.configuration import kinds
-
 type Action = Literal["allow", "cut", "close", "block"]
 # From the mildest.
 ACTIONS: tuple[Action, ...] = "allow", "cut", "close", "block"
-
-
-def actions_kind(text: str) -> str:
-    """The check of ANTIPHON_MODERATION_ACTIONS."""
-    text = kinds.json_object(text)
-    if not all(action in ACTIONS for action in json.loads(text).values()):
-        raise ValueError(f"must give each category one of {', '.join(ACTIONS)}")
-    return text
 
 
 @dataclass(frozen=True)
