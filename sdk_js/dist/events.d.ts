@@ -37,7 +37,7 @@ export interface ErrorBody {
     param?: string | null;
     client_event_id?: string;
 }
-export type CloseReason = "close_requested" | "expired" | "remote_hangup" | "connection_lost";
+export type CloseReason = "close_requested" | "expired" | "content" | "remote_hangup" | "connection_lost";
 export interface Delegation {
     id: string;
     target: "client" | "responses" | "decisions";
