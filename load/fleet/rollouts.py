@@ -1,15 +1,17 @@
 """Times kill switches and rollbacks, and checks that callers hear nothing of a faulty shadow.
 
-    python -m load.fleet.rollouts
+    python -m load.fleet.rollouts [switch] [stall] [fail] [crash] [slow] [stutter]
 
 It uses the test cluster, one of whose three workers is a candidate that answers with a buzz.
 """
 
+import argparse
 import random
 import statistics
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from tests.api import wire
@@ -37,7 +39,8 @@ def last_buzz_s(calls: Sequence[Call]) -> float:
 
 
 def switches(stage: Stage) -> None:
-    times_s, chance = [], random.Random(0)
+    times_s: list[float] = []
+    chance = random.Random(0)
     with stage.calls(CALLS_EACH) as calls:
         for _ in range(SWITCHES):
             stage.switch(True, *SOUND)
@@ -49,8 +52,10 @@ def switches(stage: Stage) -> None:
             asked_s = time.monotonic()
             stage.switch(True, CANDIDATE)
             times_s.append(last_buzz_s(calls) - asked_s)
+            stage.switch(False, *SOUND)
+            # The calls catch up on what they missed, so that no round starts with a backlog.
+            time.sleep(1)
             stage.switch(False, CANDIDATE)
-        stage.switch(False, *SOUND)
     for name, some in ("with another worker", times_s[::2]), ("with no other", times_s[1::2]):
         print(f"Switch, {name}: median {statistics.median(some):.2f} s, worst {max(some):.2f} s")
 
@@ -72,29 +77,32 @@ def shadow(stage: Stage, fault: str) -> None:
         )
 
 
-def rollback(stage: Stage) -> None:
+def rollback(stage: Stage, fault: str) -> None:
     stage.insist("rollouts", engine="echo", version="v2", stages=[50])
     time.sleep(1)
-    stage.set_fault("slow")
+    stage.set_fault(fault)
     began_s = time.monotonic()
     with stage.calls(CALLS_EACH) as calls:
         while (ramp := stage.operate("GET", "rollouts/echo"))["status"] == "running":
             assert time.monotonic() - began_s < 60, ramp
             time.sleep(0.1)
-        judged_s, left_s = time.monotonic() - began_s, last_buzz_s(calls) - began_s
-        print(f"Rollback: {ramp['status']} after {judged_s:.1f} s, last heard at {left_s:.1f} s")
-        print(f"  {ramp['reason']}")
+        print(f"Rollback, {fault}: after {time.monotonic() - began_s:.1f} s. {ramp['reason']}")
+        until(lambda: not any(hear_buzz(calls)))
         for call in calls:
             call.assert_echoes()
     stage.set_fault("")
 
 
 def main() -> None:
+    measures: dict[str, Callable[[Stage], None]] = {"switch": switches}
+    measures |= {fault: partial(shadow, fault=fault) for fault in ("stall", "fail", "crash")}
+    measures |= {fault: partial(rollback, fault=fault) for fault in ("slow", "stutter")}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", choices=measures)
+    chosen = parser.parse_args().measures or measures
     with tempfile.TemporaryDirectory() as folder, running_stage(Path(folder)) as stage:
-        switches(stage)
-        for fault in "stall", "fail", "crash":
-            shadow(stage, fault)
-        rollback(stage)
+        for name in chosen:
+            measures[name](stage)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,10 @@ class Stage:
 
     def __init__(self, cluster, client, fault_file):
         self.gateways, self.set_fault = list(cluster.gateways.values()), fault_file.write_text
-        self._client = client
+        self.client = client
 
     def ask(self, method, path, **body):
-        return self._client.request(method, path, json=body or None)
+        return self.client.request(method, path, json=body or None)
 
     def operate(self, method, path, **body):
         response = self.ask(method, path, **body)

@@ -59,16 +59,17 @@ def switched_off(server, kind, *names):
         flip("on")
 
 
-def test_the_routes_are_closed_to_the_public_and_to_projects(server):
+def test_the_routes_are_closed_to_the_public_and_to_projects(stage, server):
     reads = "switches", "pins", "rollouts", "rollouts/echo", "shadow_runs", "shadow_runs/echo"
     steps = [f"rollouts/echo/{verb}" for verb in ("pause", "resume", "advance", "rollback")]
     writes = "switches", "pins/echo", "rollouts", *steps, "shadow_runs", "shadow_runs/echo/stop"
     secret = make_secret(server)
     for method, paths in ("GET", reads), ("POST", writes), ("DELETE", ["pins/echo"]):
         for path in paths:
+            credentials = "", f"Bearer {server.key}", f"Bearer {secret}"
             statuses = [
-                rest(server, f"{ROOT}/{path}", method, key).status_code
-                for key in ("", server.key, secret)
+                stage.client.request(method, path, headers={"Authorization": one}).status_code
+                for one in credentials
             ]
             assert statuses == [401, 403, 403], path
 

@@ -1,7 +1,7 @@
 """Makes the workers of version v2 faulty, when this folder is on PYTHONPATH.
 
 Their `echo` answers with a buzz, so a caller who hears it can tell. The file that
-ANTIPHON_TEST_FAULT names says what else is wrong: "slow", "fail", "stall" or "crash".
+ANTIPHON_TEST_FAULT names says what else is wrong: "slow", "stutter", "fail", "stall" or "crash".
 """
 
 import os
@@ -17,6 +17,7 @@ if "antiphon.inference" in sys.orig_argv and os.environ.get("ANTIPHON_WORKER_VER
 
     # A tenth more than a frame's time.
     SLOW_STEP_S = 0.022
+    STUTTER_S = 0.12
     FAULT = Path(os.environ["ANTIPHON_TEST_FAULT"])
 
     def step(engine, batch):
@@ -26,6 +27,10 @@ if "antiphon.inference" in sys.orig_argv and os.environ.get("ANTIPHON_WORKER_VER
             os._exit(1)
         if fault == "slow":
             time.sleep(SLOW_STEP_S)
+        if fault == "stutter":
+            time.sleep(STUTTER_S * (batch[0][1] % 100 == 0))
+            # A buzz has no pauses, so media would keep the first delay as a buffer.
+            return sound_step(engine, batch)
         if fault == "fail":
             return [RuntimeError("It was asked to fail.")] * len(batch)
         return [Spoken(b"\x7f" * FRAME_BYTES, spoken.notes) for spoken in sound_step(engine, batch)]
