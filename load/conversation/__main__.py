@@ -15,7 +15,7 @@ from antiphon.api.cli.talk.audio import AudioFileError
 from antiphon.api.cli.talk.connection import CallError
 from load import voices
 from load.conversation import held_out_cases, tuning_cases
-from load.conversation.measures import MEASURES, Material, Run, default_counts, warm_up
+from load.conversation.measures import DIVISIBLE, MEASURES, Material, Run, default_counts, warm_up
 from load.conversation.real_calls import read_turns
 from load.conversation.report import Results, report
 from load.conversation.systems import System, running
@@ -38,6 +38,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--calls", type=Path, metavar="FOLDER", help="real calls, for the measure 'real'")
     add("--only", type=_measures, default=list(MEASURES), help=f"any of {','.join(MEASURES)}")
     add("--count", type=_count, action="append", default=[], metavar="[NAME.]MEASURE=N")
+    divisible = " and ".join(DIVISIBLE)
+    add("--at-once", type=_positive, default=1, metavar="N", help=f"calls at once, in {divisible}")
+    add("--part", type=_part, default=(1, 1), metavar="K/N", help=f"a part of {divisible}")
     add("--model", default="gpt-live-1")
     add("--key", default=os.environ.get("ANTIPHON_API_KEY"), help="for systems given by URL")
     add("--out", type=Path, default=Path("load/results"), metavar="FOLDER")
@@ -55,6 +58,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("give a system to measure, or results to print with --merge")
     if unknown := {key.rpartition(".")[0] for key, _ in args.count} - {"", *dict(args.systems)}:
         parser.error(f"--count names no system: {', '.join(unknown)}")
+    if args.part != (1, 1) and not set(args.only) <= set(DIVISIBLE):
+        parser.error(f"--part needs --only, with no measures but {divisible}")
     if args.calls and not any(args.calls.glob("*.json")):
         parser.error(f"{args.calls} holds no calls")
     return args
@@ -78,10 +83,22 @@ def _count(text: str) -> tuple[str, int]:
     return match[1], int(match[2])
 
 
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError("expected a whole number from 1")
+    return int(text)
+
+
+def _part(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)/(\d+)", text)) or not 0 < int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError("expected a part such as 2/3")
+    return int(match[1]), int(match[2])
+
+
 def prepare(args: argparse.Namespace) -> dict[str, dict[str, Run]]:
     """Makes every clip, and returns each system's runs."""
     real_turns = read_turns(args.calls) if args.calls else []
-    material = Material(CASE_SETS[args.cases], real_turns, args.out)
+    material = Material(CASE_SETS[args.cases], real_turns, args.out, args.at_once, args.part)
     counts = default_counts(material) | dict(args.count)
     plans = {
         name: {"warm-up": warm_up(material, 1)}
@@ -99,13 +116,18 @@ def prepare(args: argparse.Namespace) -> dict[str, dict[str, Run]]:
     return plans
 
 
-async def measure(system: System, name: str, run: Run, results: Results, verbose: bool) -> None:
+async def measure(
+    system: System, name: str, run: Run, results: Results, verbose: bool, part: str = "1/1"
+) -> None:
+    """Its records replace earlier ones, but for those of the other parts of the same division."""
     started_s = time.monotonic()
-    results[name] = []
+    parts = part.partition("/")[2]
+    others = {f"{number}/{parts}" for number in range(1, int(parts) + 1)} - {part}
+    results[name] = [old for old in results.get(name, []) if old.get("part") in others]
     results["failures"] = [old for old in results.get("failures", []) if old["measure"] != name]
     try:
         async for record in run(system):
-            results[name].append(record)
+            results[name].append(record | {"part": part} if others else record)
             if verbose:
                 print(json.dumps(record), file=sys.stderr)
     except CallError as error:
@@ -123,7 +145,8 @@ async def benchmark(
                 results["start"] = [{"ready_s": system.ready_s}]
             for measure_name, run in plans[name].items():
                 try:
-                    await measure(system, measure_name, run, results, args.verbose)
+                    part = "{}/{}".format(*args.part) if measure_name in DIVISIBLE else "1/1"
+                    await measure(system, measure_name, run, results, args.verbose, part)
                 finally:
                     saved = {"cases": args.cases, "systems": systems}
                     (args.out / "results.json").write_text(json.dumps(saved, indent=1))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from load import signals
 from load.caller import Caller
-from load.conversation import background, languages, scoring, timeline, trials
+from load.conversation import background, dictation, languages, scoring, timeline, trials
 from load.conversation.cases import LONG_REPLIES, SHORT_REPLIES, CaseSet, Line, cast
 from load.conversation.systems import System, frozen
 from load.conversation.trials import Record
@@ -29,6 +29,13 @@ class Material:
     cases: CaseSet
     real_turns: list[Clip]
     folder: Path
+    at_once: int = 1
+    # Which part of how many, from 1.
+    part: tuple[int, int] = 1, 1
+
+    def share[T](self, cases: list[T]) -> list[T]:
+        number, parts = self.part
+        return cases[len(cases) * (number - 1) // parts : len(cases) * number // parts]
 
     def clips(self, texts: tuple[str, ...], count: int) -> list[Clip]:
         return _spoken(cast(texts, self.cases.voices, count))
@@ -252,8 +259,12 @@ MEASURES: dict[str, Measure] = {
     "quiet": background.quiet_caller,
     "languages": languages.with_backend,
     "languages_alone": languages.without_backend,
+    "dictation": dictation.dictated,
+    "hints": dictation.hinted,
     "timeline": drawing,
 }
+# These can be run in parts, and with several calls at once.
+DIVISIBLE = "dictation", "hints"
 
 
 def default_counts(material: Material) -> dict[str, int]:
@@ -271,5 +282,7 @@ def default_counts(material: Material) -> dict[str, int]:
         "quiet": 6,
         "languages": languages.default_count(),
         "languages_alone": languages.default_count(),
+        "dictation": 100,
+        "hints": 50,
         "timeline": 1,
     }

@@ -1,11 +1,12 @@
 """Prints raw results as Markdown tables."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from statistics import mean, median
 
 import numpy as np
 
-from load.conversation import background, languages
+from load.conversation import background, dictation, languages
 from load.conversation.scoring import DRAWN_SPEECH_MS
 from load.conversation.trials import NO_REPLY_MS, Record
 
@@ -124,6 +125,12 @@ _ROWS: list[tuple[str, str, Callable[[list[Record]], str]]] = [
     ("Synthesised pauses that draw over 500 ms of speech", "pauses", _pauses),
     ("Real callers' pauses that do", "real", _pauses),
     ("Word errors on real callers", "real", _word_errors),
+    ("Dictations cut into", "dictation", dictation.describe_cuts),
+    ("Wrong captures", "dictation", dictation.describe_captures),
+    ("Right, and in the usual form", "dictation", dictation.describe_form),
+    ("End of a dictation to the reply, median", "dictation", dictation.describe_wait),
+    ("Rare terms missed", "hints", partial(dictation.describe_hints, terms=True)),
+    ("Word errors on other speech", "hints", partial(dictation.describe_hints, terms=False)),
     ("Replies to noise", "noise", _noise),
     ("Replies to its own voice at -20 dB", "echo", _echo),
     ("False replies or interruptions, second speaker at -15 dB", "background", background.describe),

@@ -115,6 +115,11 @@ class Dialogue:
         return "" if self.turn_waits else " ".join(self.cues)
 
     @property
+    def last_speech(self) -> str:
+        """The assistant's, which the caller's turn follows."""
+        return next((m.text for m in reversed(self._messages) if m.kind == "assistant"), "")
+
+    @property
     def _turn_is_last(self) -> bool:
         return self.turn_waits and bool(self._messages) and self._messages[-1].kind == "user"
 

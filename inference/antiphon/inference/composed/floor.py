@@ -49,6 +49,8 @@ class Caller:
     settled: bool
     halts: bool = False
     released: bool = False
+    # The least silence that ends it, if it is a dictation.
+    dictation_ms: int = 0
 
 
 class Floor:
@@ -114,7 +116,8 @@ class Floor:
             return Move.DISMISS if caller.quiet_ms >= _NOISE_OVER_MS else Move.LISTEN
         if patience_ms is None:
             return Move.LISTEN
-        wait_ms = patience_ms * self._scale + self._extra_ms + self._added_ms
+        wait_ms = max(patience_ms * self._scale + self._extra_ms, caller.dictation_ms)
+        wait_ms += self._added_ms
         return Move.START if caller.released or caller.quiet_ms >= wait_ms else Move.LISTEN
 
     def _speak(self, caller: Caller | None, spoke_from_ms: int) -> Move:

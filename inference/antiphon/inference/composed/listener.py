@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
 
 from antiphon.inference.composed.compute import Compute, Job
+from antiphon.inference.composed.dictation.clerk import Clerk
 from antiphon.inference.composed.foreground import Foreground
 from antiphon.inference.composed.hearing import Hearing, Sound
 from antiphon.inference.composed.languages.tracker import Tracker
@@ -29,8 +29,8 @@ class Listener:
         self.foreground = Foreground()
         self.languages = Tracker()
         self.utterance: Utterance | None = None
-        self._whisper, self._compute = whisper, compute
-        self._state = whisper.new_state()
+        self.clerk = Clerk(whisper)
+        self._compute = compute
         self._lead_in = deque[Sound](maxlen=_LONGEST_LEAD_IN_FRAMES)
         self._reading: tuple[Window, Job[Heard]] | None = None
 
@@ -40,13 +40,14 @@ class Listener:
             return []
         words = []
         if self._reading and (heard := self._reading[1].poll()):
-            words = utterance.read(self._reading[0], heard, said)
+            written, dictation_ms = self.clerk.take_down(heard, utterance.earlier_text)
+            words = utterance.read(self._reading[0], written, said, dictation_ms)
             self.languages.read(heard)
             self._reading = None
         if window := utterance.next_window(self._reading is not None, overlapping):
             self._stop_reading()
             slack_ms = _URGENT_SLACK_MS if window.paused or overlapping else _CAPTION_SLACK_MS
-            read = partial(self._whisper.transcribe, self._state, window.audio, window.guess)
+            read = self.clerk.reader(window)
             steps = self.languages.listen(read, utterance.caller.voiced_ms, window.paused)
             self._reading = window, self._compute.submit(steps, lambda: slack_ms)
         return words + utterance.flush(closing=False)

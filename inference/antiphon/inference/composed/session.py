@@ -62,6 +62,8 @@ class ComposedSession:
         self._recitals = Recitals(voicing.for_text, compute)
         self._listener = Listener(parts.whisper, parts.recognition)
         self._listener.languages = voicing.tracker
+        dialogue = self._dialogue
+        self._listener.clerk.context = lambda: (dialogue.last_speech, dialogue.turn(""))
         self._dialogue.is_unreadable = self._desk.is_unreadable = voicing.is_unreadable
         self._floor, self._reins = Floor(setup.eagerness), Reins()
         self._typed: list[Typed] = []
@@ -178,6 +180,7 @@ class ComposedSession:
         self._floor.prefer(preferences)
         self._reins.push_to_talk = preferences.turn_taking == "push_to_talk"
         self._voicing.prefer(preferences)
+        self._listener.clerk.prefer(preferences)
 
     def _recall_standings(self, entries: Sequence[Entry]) -> None:
         for entry in entries:
@@ -281,7 +284,8 @@ class ComposedSession:
         """Drafts a reply whenever the turn could be over, and otherwise reads ahead."""
         dialogue, utterance = self._dialogue, self._listener.utterance
         if utterance:
-            answerable = utterance.may_be_over
+            early = utterance.awaits_more and not self._reins.has_released(utterance.caller)
+            answerable = utterance.may_be_over and not early
             heard = utterance.text if answerable else utterance.stable_text
             self._turn_end_ms = utterance.voiced_until_ms
         else:

@@ -7,7 +7,7 @@ asks for, and every pass reads its whole window afresh.
 import itertools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -44,6 +44,10 @@ _VOICE_CONTRAST_DB = 4
 # A pass costs time in step with its window, so words leave a window longer than this.
 _LONG_WINDOW_MS, _KEPT_MS = 7000, 2500
 LONGEST_WINDOW_MS = 20_000
+# Nothing of a dictation is reported until it is over, so it is read at its pauses, and else seldom.
+_DICTATION_REREAD_MS = 2400
+# A reply takes less than this to prepare.
+_DRAFT_AHEAD_MS = 700
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,6 +57,7 @@ class Window:
     start_ms: int
     end_ms: int
     paused: bool
+    dictating: bool = False
 
 
 class Utterance:
@@ -74,12 +79,24 @@ class Utterance:
         self._agreed = 0  # How many of those the pass before also heard.
         self._reported: list[Word] = []
         self._reported_at_ms: int | None = None
+        self._dictation_ms = 0
+        self._dictated = False
 
     @property
     def caller(self) -> Caller:
         quiet_ms = self._end_ms - self.voiced_until_ms
         settled = self._settled_until_ms > self.voiced_until_ms
-        return Caller(self.started_ms, self._voiced_ms, quiet_ms, self._verdict, settled)
+        caller = Caller(self.started_ms, self._voiced_ms, quiet_ms, self._verdict, settled)
+        return replace(caller, dictation_ms=self._dictation_ms) if self._dictation_ms else caller
+
+    @property
+    def awaits_more(self) -> bool:
+        """Whether it is a dictation, and too early in this pause to prepare a reply."""
+        return self._end_ms - self.voiced_until_ms < self._dictation_ms - _DRAFT_AHEAD_MS
+
+    @property
+    def earlier_text(self) -> str:
+        return " ".join(self._earlier)
 
     @property
     def may_be_over(self) -> bool:
@@ -126,8 +143,12 @@ class Utterance:
     def next_window(self, busy: bool, overlapping: bool) -> Window | None:
         """What to read now. A pause is read at once, even if that displaces a `busy` pass."""
         paused = self._end_ms - self.voiced_until_ms >= PAUSE_MS
-        if paused:
-            long_ms = self.voiced_until_ms + _LONG_PAUSE_MS
+        long_ms = self.voiced_until_ms + _LONG_PAUSE_MS
+        if self._dictation_ms and not overlapping:
+            paused = long_ms <= self._end_ms
+            overdue = not busy and self._end_ms - self._asked_until_ms >= _DICTATION_REREAD_MS
+            due = self._asked_until_ms < long_ms if paused else overdue
+        elif paused:
             due = not self._asked_in_pause or self._asked_until_ms < self.voiced_until_ms
             due |= not busy and self._asked_until_ms < long_ms <= self._end_ms
         else:
@@ -145,14 +166,22 @@ class Utterance:
         sounds = self._sounds[: LONGEST_WINDOW_MS // FRAME_MS]
         end_ms = self._start_ms + len(sounds) * FRAME_MS
         audio = np.concat([sound.audio for sound in sounds])
-        return Window(audio, self._tokens, self._start_ms, end_ms, paused)
+        return Window(audio, self._tokens, self._start_ms, end_ms, paused, self._dictated)
 
-    def read(self, window: Window, heard: Heard, just_said: Sequence[str]) -> list[Word]:
-        """Takes in a pass, and returns the words that it made certain."""
+    def read(
+        self, window: Window, heard: Heard, just_said: Sequence[str], dictation_ms: int = 0
+    ) -> list[Word]:
+        """Takes in a pass, and returns the words that it made certain.
+
+        If they end in a dictation, `dictation_ms` is the silence that ends it. None is certain
+        until then, since what follows changes how it is written.
+        """
         verdict = judge(heard, window.paused, just_said)
         if window.paused and (self._voiced_ms < _SHORTEST_WORD_MS or self._is_steady(window)):
             verdict = "nothing"  # The detector can take the start of a noise for a voice.
         self._verdict = "words" if self._earlier else verdict
+        self._dictation_ms = 0 if verdict == "nothing" else dictation_ms
+        self._dictated |= bool(self._dictation_ms)
         words = (
             []
             if verdict == "nothing"
@@ -169,7 +198,7 @@ class Utterance:
         self._read_until_ms = window.end_ms
         if window.paused:
             self._settled_until_ms = window.end_ms
-        if self._verdict != "words":
+        if self._verdict != "words" or self._dictation_ms:
             return []
         sure = 0
         for word, source in zip(words[: self._agreed], heard.words, strict=False):
@@ -188,8 +217,10 @@ class Utterance:
         Otherwise the next one, if it is overdue.
         """
         reread = self._settled_until_ms >= self.voiced_until_ms + _LONG_PAUSE_MS
-        if closing or (reread and self.caller.quiet_ms >= _FINAL_PAUSE_MS):
+        if closing or (reread and self.caller.quiet_ms >= max(_FINAL_PAUSE_MS, self._dictation_ms)):
             return self._report(len(self._latest))
+        if self._dictation_ms:
+            return []
         since_ms = self._reported_at_ms
         if since_ms is None or self._end_ms - since_ms < _LONGEST_GAP_MS or not self._agreed:
             return []
@@ -220,7 +251,7 @@ class Utterance:
         covered = _covered(self._reported, self._latest)
         fresh = self._latest[covered:count]
         if 0 < covered <= count:
-            fresh = _further_digits(self._reported, self._latest[:covered]) + fresh
+            fresh = _rest_of_item(self._reported, self._latest[:covered]) + fresh
         self._reported += fresh
         if fresh:
             self._reported_at_ms = self._end_ms
@@ -251,6 +282,7 @@ class Utterance:
         self._reported = self._latest[count : _covered(self._reported, self._latest)]
         self._latest, self._tokens = self._latest[count:], []
         self._agreed = max(0, self._agreed - count)
+        self._dictated = bool(self._dictation_ms)
 
 
 def _keys(words: Sequence[Word]) -> list[str]:
@@ -274,10 +306,16 @@ def _covered(reported: Sequence[Word], latest: Sequence[Word]) -> int:
     return max(near, key=fit, default=len(new)) if new else 0
 
 
-def _further_digits(reported: Sequence[Word], covered: Sequence[Word]) -> list[Word]:
-    """A number dictated with pauses comes back as one word, of which the start was reported."""
-    old, new = (re.split(r"\D", "".join(_keys(words)))[-1] for words in (reported, covered))
-    if not old or old == new or not new.startswith(old):
-        return []
+def _rest_of_item(reported: Sequence[Word], covered: Sequence[Word]) -> list[Word]:
+    """What is dictated with pauses comes back as one word, of which the start was reported."""
     last = covered[-1]
-    return [Word("user", new[len(old) :], min(reported[-1].end_ms, last.end_ms), last.end_ms)]
+    if not re.search(r"\d|@|\b\w-\w\b", last.text):
+        return []
+    old, new = "".join(_keys(reported)), _keys([last])[0]
+    # The words before it may have been spelled anew.
+    known = max((n for n in range(1, len(new) + 1) if old.endswith(new[:n])), default=len(new))
+    if known == len(new):
+        return []
+    at = [index for index, char in enumerate(last.text) if char.isalnum()][known - 1] + 1
+    rest = last.text[at:].lstrip("-")
+    return [Word("user", rest, min(reported[-1].end_ms, last.end_ms), last.end_ms)]

@@ -36,6 +36,7 @@ class Facts:
     no_speech: int
     openings: int
     language_tokens: Sequence[int] = ()
+    letter_tokens: Sequence[Sequence[int]] = ()
 
 
 class Question(NamedTuple):
@@ -44,6 +45,8 @@ class Question(NamedTuple):
     key: Hashable
     audio: NDArray[np.float32]
     tokens: Sequence[int]
+    # Where the prompt proper starts, after any primer.
+    start: int = 0
 
 
 class Answer(NamedTuple):
@@ -56,6 +59,8 @@ class Answer(NamedTuple):
     openings: NDArray[np.int64]
     opening_chances: NDArray[np.float32]
     languages: NDArray[np.float32]
+    # After each token, the log probabilities of the letters.
+    letters: NDArray[np.float32]
 
 
 class BatchedWhisper:
@@ -67,6 +72,7 @@ class BatchedWhisper:
         self._filters = torch.from_numpy(facts.mel_filters).to(device)
         self._banned = torch.from_numpy(facts.banned).to(device)
         self._languages = torch.tensor(facts.language_tokens, dtype=torch.int64, device=device)
+        self._letters = torch.tensor(facts.letter_tokens, dtype=torch.int64, device=device)
         self._taper = torch.hann_window(_FFT, device=device)
         width = self._weights["decoder.embed_tokens.weight"].shape[1]
         # Slot 0 takes the padding rows. The others are listed by last use, the oldest first.
@@ -78,7 +84,12 @@ class BatchedWhisper:
         audio = torch.zeros(rows, LONGEST_CLIP_SAMPLES, device=device)
         self._encode = Graphed(self._encoder, [audio, slots], _BATCH_SIZES, pool)
         self._decode = {
-            count: Graphed(self._decoder, [slots.new_zeros(rows, count), slots], _BATCH_SIZES, pool)
+            count: Graphed(
+                self._decoder,
+                [slots.new_zeros(rows, count), slots, slots.clone()],
+                _BATCH_SIZES,
+                pool,
+            )
             for count in _TOKEN_COUNTS
         }
 
@@ -106,7 +117,8 @@ class BatchedWhisper:
         longest = max(len(question.tokens) for question in questions)
         count = min(count for count in _TOKEN_COUNTS if count >= longest)
         tokens = np.array([[*q.tokens] + [0] * (count - len(q.tokens)) for q in questions])
-        return list(map(Answer, *self._decode[count](tokens, slots(questions))))
+        starts = np.array([question.start for question in questions])
+        return list(map(Answer, *self._decode[count](tokens, slots(questions), starts)))
 
     def _encoder(self, audio: Tensor, slots: Tensor) -> tuple[()]:
         padded = functional.pad(
@@ -125,7 +137,7 @@ class BatchedWhisper:
         self._encoded[slots] = self._norm(x, "encoder.layer_norm")
         return ()
 
-    def _decoder(self, tokens: Tensor, slots: Tensor) -> tuple[Tensor, ...]:
+    def _decoder(self, tokens: Tensor, slots: Tensor, starts: Tensor) -> tuple[Tensor, ...]:
         facts, audio, attention = self._facts, self._encoded[slots], []
         embeddings = self._weights["decoder.embed_tokens.weight"]
         x = embeddings[tokens] + self._weights["decoder.embed_positions.weight"][: tokens.shape[1]]
@@ -139,10 +151,15 @@ class BatchedWhisper:
         logits = functional.linear(self._norm(x, "decoder.layer_norm"), embeddings).float()
         allowed = (logits + self._banned).log_softmax(-1)
         logprobs, best = allowed.max(-1)
-        chances, openings = allowed[:, facts.prompt_length - 1].exp().topk(facts.openings)
+        rows = torch.arange(len(tokens), device=tokens.device)
+        chances, openings = (
+            allowed[rows, starts + facts.prompt_length - 1].exp().topk(facts.openings)
+        )
         heard = torch.stack(attention).mean(0)[..., : LONGEST_CLIP_SAMPLES // (2 * _HOP)]
-        no_speech = logits[:, 0].softmax(-1)[:, facts.no_speech]
-        return best, logprobs, heard, no_speech, openings, chances, logits[:, 0, self._languages]
+        first = logits[rows, starts]
+        no_speech = first.softmax(-1)[:, facts.no_speech]
+        languages, letters = first[:, self._languages], allowed[:, :, self._letters]
+        return best, logprobs, heard, no_speech, openings, chances, languages, letters
 
     def _attend(
         self, x: Tensor, source: Tensor | None, at: str, causal: bool

@@ -219,6 +219,9 @@ class Summary(Record, frozen=True):
     text: str
 
 
+type DictationKind = Literal["phone", "date", "spelling", "email", "code"]
+
+
 class Preferences(Struct, frozen=True, omit_defaults=True):
     """The session's settings under `antiphon` that are the engine's business, by the same names.
 
@@ -234,6 +237,11 @@ class Preferences(Struct, frozen=True, omit_defaults=True):
     voices: dict[str, str] = field(default_factory=dict)
     speaking_rate: float = 1.0
     pronunciations: dict[str, str] = field(default_factory=dict)
+    # None leaves these to the engine, so that one without them refuses whatever is asked for.
+    dictation: Literal["auto", "off"] | DictationKind | None = None
+    dictation_pause_ms: int | None = None
+    read_back: Literal["characters", "natural"] | None = None
+    hints: tuple[str, ...] = ()
 
     @property
     def languages(self) -> tuple[str, ...]:

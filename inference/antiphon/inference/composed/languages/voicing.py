@@ -28,13 +28,13 @@ class Voicing:
         voices = {code_of(normal_tag(tag) or tag): name for tag, name in preferences.voices.items()}
         tags = preferences.languages or [library.facts[self._voice].language]
         own = Pronunciations(readings) if readings else None
-        speakers = {}
+        speakers, spells = {}, preferences.read_back != "natural"
         # English is always there, for what the language model writes and for operators' notices.
         for code, tag in ({"en": "en"} | {code_of(tag): tag for tag in tags}).items():
             # After a move to another worker, a chosen voice may be lacking.
             name = voices[code] if voices.get(code) in library.facts else None
             voice = library.get(name or library.choose(tag, self._voice))
-            speakers[code] = Speaker(voice, Style(tag, preferences.speaking_rate), own)
+            speakers[code] = Speaker(voice, Style(tag, preferences.speaking_rate), own, spells)
         self._speakers = speakers
         self.tracker.allow([code_of(tag) for tag in tags])
 

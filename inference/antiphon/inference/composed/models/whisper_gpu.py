@@ -29,6 +29,7 @@ class GpuNetwork(Compute):
             layout.no_speech,
             OPENINGS,
             list(layout.languages.values()),
+            layout.letters.tolist(),
         )
         weights = {
             n: t for file in folder.glob("*.safetensors") for n, t in load_file(file).items()
@@ -62,12 +63,12 @@ class _GpuReader:
     def hear(self, audio: Floats) -> None:
         self._clip = object(), audio
 
-    def score(self, known: list[int], guessed: list[int], language: str) -> Steps[Scores]:
-        tokens = self._network.layout.prompt_in(language) + known
-        answer = yield from self._network.ask(Question(*self._clip, tokens + guessed))
+    def score(self, prompt: list[int], known: list[int], guessed: list[int]) -> Steps[Scores]:
+        tokens, start = prompt + known, prompt.index(self._network.layout.start)
+        answer = yield from self._network.ask(Question(*self._clip, tokens + guessed, start))
         rows = slice(len(tokens) - 1, len(tokens) + len(guessed))
         best, logprobs = answer.tokens[rows].tolist(), answer.logprobs[rows].tolist()
         openings = zip(answer.openings.tolist(), answer.opening_chances.tolist(), strict=True)
-        choices = zip(best, logprobs, answer.attention[rows], strict=True)
+        choices = zip(best, logprobs, answer.attention[rows], answer.letters[rows], strict=True)
         languages = zip(self._network.layout.languages, answer.languages.tolist(), strict=True)
         return Scores(choices, float(answer.no_speech), list(openings), dict(languages))

@@ -9,6 +9,7 @@ from antiphon.inference.link.languages import code_of, region_of
 from . import spanish
 from .context import Reading, rules_for
 from .forms import say
+from .identifiers import by_characters
 from .place import Place, Undecided
 from .pronunciations import Pronunciations
 from .tokens import Break, SpokenWord, Token, tokenize
@@ -18,12 +19,18 @@ _SAYABLE = re.compile(r"[^\W_]|[%€$£&+=]")
 
 
 def speakable(
-    text: str, *, final: bool, language: str = "en", own: Pronunciations | None = None
+    text: str,
+    *,
+    final: bool,
+    language: str = "en",
+    own: Pronunciations | None = None,
+    spells: bool = False,
 ) -> list[SpokenWord]:
     """The words of `text`, or unless it is `final`, those that no continuation can change.
 
     Results for growing text are prefixes of each other. The one exception: the last word of a
-    final text ends a sentence, even if it was released earlier without doing so.
+    final text ends a sentence, even if it was released earlier without doing so. With `spells`,
+    identifiers are read character by character.
     """
     tokens, unfinished = tokenize(text, final=final)
     place = Place(tokens, unfinished, final)
@@ -33,7 +40,7 @@ def speakable(
     for place.index, token in enumerate(tokens):
         try:
             term = term or (own.at(token, place) if own else [])
-            reading = None if term else _read(token, place, language)
+            reading = None if term else _read(token, place, language, spells)
         except Undecided:
             break
         spoken, token = (reading.words, reading.token) if reading else (None, token)
@@ -57,9 +64,11 @@ def speakable(
     return words
 
 
-def _read(token: Token, place: Place, language: str) -> Reading | None:
+def _read(token: Token, place: Place, language: str, spells: bool) -> Reading | None:
     """None leaves an English token to be read from its own shape."""
     match code_of(language):
+        case "en" if spells and (words := by_characters(token, place)):
+            return Reading(words, token)
         case "en":
             return next(filter(None, (rule(token, place) for rule in rules_for(token.core))), None)
         case "es":

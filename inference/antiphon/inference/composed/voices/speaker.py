@@ -14,6 +14,9 @@ class Speaker:
     voice: Future[Voice]
     style: Style
     pronunciations: Pronunciations | None = None
+    # Whether identifiers are read character by character.
+    spells: bool = False
 
     def words(self, text: str, final: bool) -> list[SpokenWord]:
-        return speakable(text, final=final, language=self.style.language, own=self.pronunciations)
+        language, own = self.style.language, self.pronunciations
+        return speakable(text, final=final, language=language, own=own, spells=self.spells)

@@ -1,0 +1,1 @@
+"""Taking down numbers, dates, spellings and addresses, and steering recognition to given terms."""
