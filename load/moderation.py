@@ -23,9 +23,9 @@ TEXT = "It began with a brawl by the river and went on all night long " + 6 * "a
 SLOW_S = 30
 
 
-class Endpoint(Hook):
+class Endpoint:
     def __init__(self) -> None:
-        super().__init__(self._answer)
+        self.hook = Hook(self._answer)
         self.flagged_s: list[float] = []
 
     def _answer(self, request: Received) -> Answer:
@@ -50,7 +50,7 @@ async def measure(server: Server, endpoint: Endpoint, rounds: int) -> None:
     print(
         f"verdict to silence: median {statistics.median(times_ms):.0f} ms, most {max(times_ms):.0f}"
     )
-    endpoint.answers = [Answer(delay_s=SLOW_S)]
+    endpoint.hook.answers = [Answer(delay_s=SLOW_S)]
     late_before = server.processes("media")[0]["late_frames"]
     async with call(server.base_url, server.key, SESSION) as caller:
         await caller.send({"type": "antiphon.speech.say", "text": 3 * TEXT})
@@ -64,9 +64,9 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=12)
     rounds = parser.parse_args().rounds
     with (
-        Endpoint() as endpoint,
+        (endpoint := Endpoint()).hook,
         tempfile.TemporaryDirectory() as folder,
-        running_server(folder, env={"ANTIPHON_MODERATION_URL": endpoint.url}) as server,
+        running_server(folder, env={"ANTIPHON_MODERATION_URL": endpoint.hook.url}) as server,
     ):
         asyncio.run(measure(server, endpoint, rounds))
 

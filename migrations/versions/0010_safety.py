@@ -32,7 +32,7 @@ def upgrade() -> None:
 
 
 def _digest_stored_sessions() -> None:
-    columns = map(sa.column, ("id", "project_id", "safety_digest"))
+    columns = [sa.column(name, sa.String) for name in ("id", "project_id", "safety_digest")]
     sessions = sa.table("sessions", *columns, sa.column("settings", sa.JSON))
     named = sa.cast(sessions.c.settings, sa.Text).contains("safety_identifier")
     query = sa.select(sessions).where(named).order_by(sessions.c.id).limit(_BATCH_SESSIONS)

@@ -69,11 +69,10 @@ def describe(row: BlockRow) -> dict[str, Any]:
 
 
 async def refuse_blocked(database: Database, project_id: str, identifier: str | None) -> None:
-    def is_blocked(name: str) -> bool:
-        return bool(page(database, project_id, name, None, 1))
-
-    if identifier and await asyncio.to_thread(is_blocked, identifier):
-        raise blocked()
+    if identifier:
+        found = await asyncio.to_thread(page, database, project_id, identifier, None, 1)
+        if found:
+            raise blocked()
 
 
 async def enforce(database: Database, gateway_id: str, followers: Mapping[str, Follower]) -> None:
