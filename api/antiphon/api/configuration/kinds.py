@@ -81,7 +81,8 @@ def json_object(text: str) -> str:
 
 def json_choices(*choices: str) -> Kind:
     def choice_by_name(text: str) -> str:
-        if not all(one in choices for one in json.loads(text := json_object(text)).values()):
+        text = json_object(text)
+        if not all(one in choices for one in json.loads(text).values()):
             raise ValueError(f"must give each name one of {', '.join(choices)}")
         return text
 
