@@ -118,7 +118,7 @@ class Memory:
     def entries(self) -> list[Entry]:
         first: list[Entry] = [self.bookmark] if self.bookmark not in _AT_REST else []
         first += [Summary(self.summary)] if self.summary else []
-        standings = self._turn, self._unspoken, self._hold, self.voiceprint
+        standings = self.voiceprint, self._hold, self._turn, self._unspoken
         last = [one for one in standings if one and one not in _AT_REST]
         return [*first, *self._story, *self._replays, *last]
 
