@@ -274,3 +274,19 @@ def test_serve_refuses_a_bad_backend_setting(tmp_path):
     command = [PROGRAM, "serve", "--port", "0", "--models", "echo"]
     result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
     assert result.returncode == 1 and "ANTIPHON_BACKEND_URL needs base URLs" in result.stderr
+
+
+def test_a_backend_hangs_up_by_its_function_or_by_its_verdict(server, backend):
+    backend.script = lambda request: [say("Goodbye."), call("end_call")]
+    with calling(server, delegation=responses(), antiphon={"end_call": True}) as line:
+        ask(line, "That is all")
+        assert line.ended() == 1000 and text(line) == "Goodbye." and not errors(line)
+        assert line.events[-1]["reason"] == "close_requested"
+    assert [request.tools for request in backend.requests] == [["end_call"]]
+
+    backend.script = lambda request: [say('{"q1": {"answer": true, "confidence": "certain"}}')]
+    with calling(server, antiphon={"end_call": True, "events": True}) as line:
+        line.send({"type": "antiphon.turn.create", "text": "Bye"})
+        assert line.ended() == 1000 and not errors(line)
+        assert line.events[-1]["reason"] == "close_requested"
+    assert "Caller: Bye\nAssistant: Bye" in backend.requests[-1].asked
