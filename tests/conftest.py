@@ -1,9 +1,14 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 from tests.server import running_server
 
 pytest_plugins = ["tests.commands", "tests.databases", "tests.lanes"]
+
+# Or a test with many calls would pass only on a machine with time to spare.
+os.environ["ANTIPHON_MEDIA_LOAD_PERCENT"] = "0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

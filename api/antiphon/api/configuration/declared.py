@@ -38,7 +38,7 @@ _DECLARED = (
     Setting("api_key", "gateway", secret=True),
     Setting("operator_key", "gateway", secret=True),
     Setting("metrics_key", "gateway", secret=True),
-    Setting("media_load_percent", "gateway", kinds.whole(10, 100), "50"),
+    Setting("media_load_percent", "gateway", kinds.whole(0, 100), "50"),
     Setting("log_format", "both", kinds.one_of("text", "json"), "text"),
     Setting("log_level", "both", kinds.one_of("info", "warning", "error"), "warning"),
     Setting("encryption_key", "gateway", kinds.items, secret=True),

@@ -31,7 +31,7 @@ class _Span(NamedTuple):
 
 
 class Headroom:
-    def __init__(self, load_percent: int = DEFAULT_LOAD_PERCENT) -> None:
+    def __init__(self, load_percent: float = DEFAULT_LOAD_PERCENT) -> None:
         # Of the calls that run, or are about to.
         self.usual_cost = 0.0
         self._limit = load_percent / 100

@@ -49,6 +49,7 @@ class Seats:
         self.course = Course(session)
         # Raises if the process has no time for the session that is starting.
         self.check_time: Callable[[], None] = lambda: None
+        self.spares_strained = True
         self._by_epoch: dict[int, Relay] = {}
         self._refused: set[Relay] = set()
         # The last to lead, which is blamed for the frames that are late.
@@ -165,7 +166,7 @@ class Seats:
 
     def _place(self) -> None:
         session, crew, model = self._session, self._crew, self.model
-        if not session.is_under_way:
+        if self.spares_strained and not session.is_under_way:
             self._refused.update(one for one in self._relays if one.trips.is_strained)
         relay = self._choose()
         try:
