@@ -31,6 +31,10 @@ def test_a_loaded_process_refuses_once_its_ticks_keep_running_late():
     assert running(80, 0.4, late=True).is_full and not running(80, 0.4).is_full
 
 
+def test_a_process_that_is_kept_from_its_core_does_not_take_that_for_room():
+    assert running(80, 0.2, late=True).is_full
+
+
 def test_a_burst_is_counted_before_it_can_be_measured():
     headroom, admitted = running(0, 0), 0
     while not headroom.is_full:
@@ -53,9 +57,9 @@ def test_calls_are_admitted_up_to_the_limit_whatever_they_really_cost(cost):
 
 
 def test_a_spike_refuses_nothing_and_room_returns_as_calls_end():
-    headroom = running(100, 0.4)
+    headroom = running(70, 0.3)
     for _ in range(3):
-        headroom.end_span(1, 100 * CALL, True)
+        headroom.end_span(1, 70 * CALL, True)
     assert not headroom.is_full
     full = running(100, 0.51)
     assert full.is_full

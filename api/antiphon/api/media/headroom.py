@@ -39,6 +39,7 @@ class Headroom:
 
     @property
     def load(self) -> float:
+        """What its calls need, which is what it uses unless it is kept from its core."""
         return median_low(span.load for span in self._spans)
 
     @property
@@ -52,6 +53,8 @@ class Headroom:
 
     def end_span(self, load: float, usual_cost: float, had_late_tick: bool) -> None:
         """`usual_cost` is that of the calls which caused this `load`."""
+        # A process that is kept from its core uses less than its calls need.
+        load = max(load, usual_cost) if had_late_tick else load
         least, most = _CORRECTIONS
         correction = min(most, max(least, (load + _PRIOR_COST) / (usual_cost + _PRIOR_COST)))
         self._spans.append(_Span(load, usual_cost, correction, had_late_tick))
@@ -61,11 +64,6 @@ class Headroom:
             return False
         spans = self._spans
         # The median, so that the work of starting calls is not taken for that of running them.
-        if (
-            median_low(one.load + (cost - one.usual_cost) * one.correction for one in spans)
-            >= limit
-        ):
-            return True
-        return (
-            sum(one.had_late_tick for one in spans) >= _SPANS / 2 and self.load >= _LOADED * limit
-        )
+        expected = median_low(one.load + (cost - one.usual_cost) * one.correction for one in spans)
+        is_behind = spans[-1].had_late_tick and spans[-2].had_late_tick
+        return expected >= (_LOADED * limit if is_behind else limit)

@@ -75,7 +75,7 @@ class Families(Collector):
         answers = (([name], one is not None) for name, one in latest)
         yield _gauge("media_up", "1 if the media process answers.", _MEDIA, answers)
         for name, field, meaning in (
-            ("media_load_ratio", "load_share", "The share of a core that its tick uses."),
+            ("media_load_ratio", "load_share", "The share of a core that its calls need."),
             ("media_unstored_journals", "unstored_journals", "Sessions open or yet to be stored."),
             ("media_jobs", "jobs", "Backend requests and tool calls under way."),
         ):
