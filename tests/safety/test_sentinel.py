@@ -6,7 +6,10 @@ import pytest
 
 from antiphon.api.conversation.journal import Activity
 from antiphon.api.delegation import jobs
+from antiphon.api.media.resume import snapshot
+from antiphon.api.media.resume.backlog import Backlog
 from antiphon.api.media.safety import sentinel
+from antiphon.api.media.session import Session
 from antiphon.api.safety.policy import Policy
 from antiphon.inference.link.entries import StopSpeech
 from tests.api.delegation.bench import Bench
@@ -91,6 +94,26 @@ def test_the_last_words_are_checked_after_a_hang_up():
     [order] = call.pending(jobs.Moderate)
     assert order.job == jobs.Moderate({"user": "First. and last"}, "ada")
     assert call.tell(order, jobs.Moderated([jobs.Flag("user", "block", [])])) == []
+
+
+def test_a_term_is_checked_as_it_is_pronounced():
+    (call := Watched(antiphon={"events": True})).session.config.antiphon.pronunciations = {
+        "Bob": "a curse",
+        "Al": "el",
+    }
+    call.words("Hi, bob.", "assistant")
+    assert call.judge() == {"assistant": "Hi, bob.\na curse"}
+
+
+def test_words_with_no_verdict_are_checked_after_a_resume():
+    (call := Watched()).words("First.")
+    call.check()
+    call.words("and last")
+    parts = snapshot.Writer(call.session, Backlog(1), "token").changes(released=True)
+    session = Session("live_1", call.session.caller, ["echo"], 0, 0)
+    snapshot.restore(session, parts, "token", 0, 0, 0)
+    session.sentinel.tick()
+    assert [order.job.texts for order in session.to_api] == [{"user": "First. and last"}]
 
 
 @pytest.mark.parametrize("policy", ["continue", "close"])

@@ -139,6 +139,13 @@ def test_one_request_erases_all_of_a_users_sessions_and_no_others(server):
     )
 
 
+def test_a_call_that_another_gateway_erased_is_ended(server):
+    with calling(server, safety_identifier="elsewhere") as call:
+        project_id = rest(server, "/v1/project").json()["id"]
+        eventually(lambda: delete_identified(server.database, project_id, "elsewhere", 1))
+        assert end_of(call) == ("close_requested", [])
+
+
 def test_a_projects_notice_is_asked_of_the_voice_and_logged(server):
     def set_notice(text):
         return rest(server, "/v1/project", "POST", json={"opening_notice": text})

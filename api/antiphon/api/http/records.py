@@ -105,7 +105,7 @@ class Records:
         return JSONResponse({"object": "safety_identifier.erased", "deleted_sessions": count})
 
     async def _end_own(self, row: SessionRow) -> None:
-        # The call of a gateway that cannot be reached goes on, and nothing more of it is kept.
+        # Another gateway ends its own call once it sees that the row is deleted.
         if row.closed_at is None and row.gateway_id == self._gateway.roster.gateway_id:
             await self._resumes.hang_up(row)
             await self._gateway.catch_up()

@@ -114,7 +114,7 @@ class Session:
         self.commands = Commands(self)
         self.standby: Standby | None = None
         self.notice = OpeningNotice()
-        self._sentinel: Sentinel | None = None
+        self.sentinel: Sentinel | None = None
         self._begun_by_api = self._has_format = self._told_of_full_disk = False
         self._start_event_id: str | None = None
         self._metered_frames = 0
@@ -282,8 +282,8 @@ class Session:
         self.commands.holding.tick(desk, was_awake)
         self.delegator.hear_audio(pcm)
         self._compactor.advance()
-        if self._sentinel:
-            self._sentinel.tick()
+        if self.sentinel:
+            self.sentinel.tick()
         self.advance()
         if was_playing and not stream.playing_clip:
             self.commands.clip_played()
@@ -352,8 +352,8 @@ class Session:
         if self.state is State.RUNNING:
             self.ending = reason, error
             self.delegator.close(broken=bool(error and error.code == "internal_error"))
-            if self._sentinel:
-                self._sentinel.finish()
+            if self.sentinel:
+                self.sentinel.finish()
             if self.stream:
                 self.stream.close()
             self._bequeath()
@@ -382,8 +382,8 @@ class Session:
     def _hear_word(self, word: Word, delta: events.TranscriptDelta) -> None:
         self.delegator.hear_word(word, delta)
         self.closer.hear(word)
-        if self._sentinel:
-            self._sentinel.hear(word)
+        if self.sentinel:
+            self.sentinel.hear(word)
 
     def _bequeath(self) -> None:
         if self.config.store:
@@ -447,7 +447,7 @@ class Session:
         self.closer = Closer(self)
         self._compactor = Compactor(self.memory, self.crew, self.journal, desk)
         if policy := Policy.from_environment():
-            self._sentinel = Sentinel(desk, self.scribe, self.close, policy.closes_unchecked)
+            self.sentinel = Sentinel(desk, self.scribe, self.close, policy.closes_unchecked)
         for entry in *self._history(), self.delegator.toolbox.policy:
             self.memory.add(entry)
         self.state = State.OPENING

@@ -76,21 +76,23 @@ async def refuse_blocked(database: Database, project_id: str, identifier: str | 
 
 
 async def enforce(database: Database, gateway_id: str, followers: Mapping[str, Follower]) -> None:
-    """Ends the calls of blocked users: those that were running, and those that start later.
+    """Ends the calls of blocked users, and those that were deleted through another gateway.
 
     On a WebSocket the identifier goes straight to media, so this is where api first sees it.
     """
-    query = select(SessionRow.id, SessionRow.media_id)
+    is_blocked = BlockRow.digest.is_not(None)
+    query = select(SessionRow.id, SessionRow.media_id, is_blocked)
     query = query.filter_by(gateway_id=gateway_id, closed_at=None)
-    query = query.join(BlockRow, BlockRow.digest == SessionRow.safety_digest)
+    query = query.outerjoin(BlockRow, BlockRow.digest == SessionRow.safety_digest)
+    query = query.where(is_blocked | SessionRow.deleted_at.is_not(None))
 
-    def find() -> list[tuple[str, str]]:
+    def find() -> list[tuple[str, str, bool]]:
         with database() as db:
             return list(db.execute(query))
 
     while True:
         await asyncio.sleep(ENFORCE_INTERVAL_S)
         with suppress(SQLAlchemyError):
-            for session_id, media_id in await asyncio.to_thread(find):
+            for session_id, media_id, by_block in await asyncio.to_thread(find):
                 if follower := followers.get(media_id):
-                    await follower.hang_up(session_id, blocked=True)
+                    await follower.hang_up(session_id, by_block)

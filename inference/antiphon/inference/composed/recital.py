@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from antiphon.inference.composed.compute import IDLE, Compute
 from antiphon.inference.composed.models.runtime import Steps
@@ -25,11 +26,16 @@ def _in_short_words(text: str) -> str:
     return _ENDLESS_WORD.sub(r"\g<0> ", text)
 
 
+def _as_written(cast: Casting) -> Casting:
+    """A session's own pronunciations must not reword a notice that its project requires."""
+    return lambda text: replace(cast(text), pronunciations=None)
+
+
 class Recital:
     def __init__(self, cast: Casting, compute: Compute, line: Line, said_words: int = 0) -> None:
         self.playout = Playout(said_words)
         self.line = line
-        self._speech = Speech(cast, self.playout)
+        self._speech = Speech(_as_written(cast) if line.firm else cast, self.playout)
         self._text = line.text, line.complete
         self._urgent = False
         self._stuck_at: tuple[tuple[str, bool], bool] | None = None

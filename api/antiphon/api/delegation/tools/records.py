@@ -30,9 +30,11 @@ class Records:
 
     def begin(self, record_id: str, tool: ToolRow, call: ToolCall) -> ToolCallRow:
         kept, now_ms = call.store, unix_ms()
-        if kept is None:
-            with self._database() as db:
+        with self._database() as db:
+            if kept is None:
                 kept = db.get_one(Project, call.project_id).keep_transcripts
+            if db.scalar(select(SessionRow.deleted_at).filter_by(id=call.session_id)):
+                kept = False
         # Whatever the model wrote must be storable: no NUL, and no half of a surrogate pair.
         arguments = call.arguments.replace("\0", "?").encode(errors="replace")
         row = ToolCallRow(

@@ -18,6 +18,7 @@ from antiphon.api.delegation import snapshot as delegation
 from antiphon.api.media.appends import _Pending
 from antiphon.api.media.ending.closer import Saved
 from antiphon.api.media.resume.backlog import Backlog, Kept
+from antiphon.api.media.safety import sentinel
 from antiphon.api.media.session import Session
 from antiphon.api.media.standby import FRAMES_PER_S
 from antiphon.api.protocol.client_events import ContextAppend
@@ -60,6 +61,7 @@ class _Moment(Struct):
     # The opening notice, while it is still to be played.
     notice: tuple[str, int] | None = None
     ending: Saved | None = None
+    unchecked: sentinel.Saved | None = None
 
 
 class _Pendings(Struct):
@@ -140,6 +142,7 @@ class Writer:
             events=(self._backlog.last, self._backlog.dropped),
             version=session.crew.version,
             floor_held=session.commands.holding.held,
+            unchecked=session.sentinel.save() if session.sentinel else None,
             notice=(notice.text, notice.speech) if notice.speech else None,
             ending=session.closer.save(),
         )
@@ -173,6 +176,8 @@ def restore(
     scribes.restore(session.scribe, parts[scribes.PART])
     _restore_memory(session, parts)
     session.crew.version = moment.version
+    if moment.unchecked and session.sentinel:
+        session.sentinel.restore(moment.unchecked)
     if moment.notice:
         session.notice.text, session.notice.speech = moment.notice
     if moment.ending:

@@ -27,6 +27,9 @@ MOST_UNCHECKED_CHARS = 16_000
 # A flagged turn's answer that starts later than this is taken to answer something else.
 ANSWER_S = 10
 
+# For each speaker, the words that have passed and those that have not.
+type Saved = dict[Role, tuple[str, str]]
+
 
 @dataclass
 class _Side:
@@ -73,12 +76,25 @@ class Sentinel:
         self._take_back()
         self._send()
 
+    def save(self) -> Saved:
+        return {role: (one.passed, one.sent + one.waiting) for role, one in self._sides.items()}
+
+    def restore(self, saved: Saved) -> None:
+        """What had no verdict yet is sent again."""
+        self._sides = {role: _Side(passed, "", rest) for role, (passed, rest) in saved.items()}
+        self._due_s = -math.inf
+
     def _send(self) -> None:
         self._due_s, texts = math.inf, dict[Role, str]()
         for role, side in self._sides.items():
             side.sent, side.waiting = side.waiting, ""
             if side.sent:
                 texts[role] = (side.passed + side.sent).strip()
+        if said := texts.get("assistant", "").casefold():
+            # The transcript has a term as it is written, and the caller hears its reading.
+            readings = self._desk.own.pronunciations or {}
+            heard = (reading for term, reading in readings.items() if term.casefold() in said)
+            texts["assistant"] = "\n".join([texts["assistant"], *heard])
         if texts:
             self._sent_s = self._desk.now_s
             self._desk.start(jobs.Moderate(texts, self._desk.config.safety_identifier), self._take)
