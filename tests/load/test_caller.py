@@ -51,6 +51,7 @@ def test_the_microphone_picks_up_the_speaker_at_the_gain_and_delay_given(echo_se
     assert picked_up == pytest.approx(0.1 * caller.speaker.between(*reply), abs=1e-6)
 
 
+@pytest.mark.soak
 def test_the_benchmark_launches_freezes_and_stops_a_server(tmp_path):
     serve = f"antiphon={shlex.quote(str(PROGRAM))} serve --models echo --port {{port}}"
     options = ["--model", "echo", "--only", "frozen", "--count", "frozen=1", "--out", tmp_path]
