@@ -74,6 +74,7 @@ def test_a_question_says_what_is_to_be_dictated(speech, kind):
         ("email", "Sam.Hill.outlook.com", "sam.hill@outlook.com", WHOLE),
         ("email", "sam@firm.co", "sam@firm.co", OPEN),
         (None, "My email is Anna dot Lee at", "My email is Anna dot Lee at", OPEN),
+        (None, "Email me at ann.lee at firm.org", "Email me at ann.lee@firm.org", WHOLE),
         ("code", "It's A, B, one two, 7-K.", "It's AB127K.", OPEN),
         (None, "My zip code is nine oh two, one oh", "My zip code is 90210", OPEN),
         (

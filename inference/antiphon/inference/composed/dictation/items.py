@@ -188,8 +188,10 @@ _MOST_MAILBOX_WORDS = 24
 
 
 def _email(text: str) -> Item | None:
-    if not (match := _AT_DOMAIN.search(text)):
+    # The last, since "email me at ann.lee" has the look of an address too.
+    if not (matches := list(_AT_DOMAIN.finditer(text))):
         return None
+    match = matches[-1]
     lead_in = _LEAD_IN.match(text, 0, match.start())
     start = lead_in.end() if lead_in else 0
     said = text[start : match.start()]
