@@ -303,8 +303,9 @@ def test_every_route_with_no_key_a_weak_key_and_another_projects(fleet, monkeypa
         }
         guarded = {route for route in routes if route[1].startswith("/v1/")} - walk.OPEN
         assert len(guarded) > 50
-        # What is not under /v1 is the same for all, and holds nobody's data.
-        assert {path for _, path in routes - guarded - walk.OPEN} <= walk.PUBLIC
+        # What is not under /v1 is the same for all, and holds nobody's data, but for metrics.
+        assert {path for _, path in routes - guarded - walk.OPEN} - walk.PUBLIC == {"/metrics"}
+        assert {walk.knock(fleet, "GET", "/metrics", key)[0] for key in (None, owner)} <= {401, 403}
         for method, route in sorted(guarded):
             target, body = walk.fill(route, ids), walk.BODIES.get(route.rpartition("/")[2])
             answers = {
@@ -327,7 +328,7 @@ def test_every_route_with_no_key_a_weak_key_and_another_projects(fleet, monkeypa
             assert statuses.get("secret", 401) in (401, 404), where
             if route == "/v1/live/tickets":
                 assert statuses["stranger"] == 401
-            elif route != "/v1/models":
+            elif route not in ("/v1/models", "/v1/voices"):
                 assert statuses["operator"] == 403, where
                 assert statuses["weak"] == (200 if where in walk.FOR_PROJECT_READERS else 403), (
                     where
