@@ -19,7 +19,6 @@ type Parsers = Mapping[str, argparse.ArgumentParser]
 SERVERS = "serve", "gateway", "worker"
 _CHECKED = *SERVERS, "migrate", "doctor"
 _SPEAK_HTTP = "serve", "gateway", "doctor"
-_UNKNOWN_STOPS = False
 
 
 def add_config_option(parser: argparse.ArgumentParser) -> None:
@@ -68,11 +67,7 @@ def parse(
 
 def check(command: str, args: argparse.Namespace, options: Mapping[str, object]) -> None:
     """What every start of `command` must pass."""
-    faults: list[str | None] = [*environment.invalid()]
-    if _UNKNOWN_STOPS:
-        faults += environment.unknown(options)
-    else:
-        _warn(*environment.unknown(options))
+    faults: list[str | None] = [*environment.invalid(), *environment.unknown(options)]
     if command in _SPEAK_HTTP:
         faults.append(exposure.fault(args.host))
         _warn(exposure.warning(args.host))
