@@ -107,6 +107,9 @@ def test_an_item_gets_its_usual_form(asked, heard, written, stage):
         (None, "Count 10, 20, 30, 40, 50.", NONE),
         (None, "I saw it at example.com.", NONE),
         (None, "A table for two on March 3rd.", NONE),
+        (None, "I got an email about my order at amazon.com", NONE),
+        (None, "I saw an email yesterday at amazon.com", OPEN),
+        ("spelling", "Why are you asking?", NONE),
     ],
 )
 def test_other_words_are_left_alone_and_only_a_lead_in_is_waited_for(asked, heard, stage):

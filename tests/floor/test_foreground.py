@@ -76,6 +76,12 @@ def test_a_caller_who_is_quiet_from_the_start_is_never_doubted():
     assert [heard(foreground, voice(kind, -50)) for kind in (LOW, HIGH, LOW)] == [40] * 3
 
 
+def test_one_shout_does_not_make_the_callers_usual_voice_background():
+    foreground = Foreground()
+    assert [heard(foreground, voice(LOW, db)) for db in (-35, -35, -18, -35)] == [40] * 4
+    assert foreground.caller.level_db < -28
+
+
 def test_the_caller_displaces_a_background_that_spoke_first():
     foreground = Foreground()
     turns = (HIGH, -35), (LOW, -20), (HIGH, -35)

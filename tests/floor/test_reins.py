@@ -58,6 +58,7 @@ def test_a_request_for_time_is_found(text, wait_s, bare):
         "Give me a second. What is the capital of Peru?",
         "Wait a minute, that's not my address.",
         "Let me get a large pizza.",
+        "I need ten minutes to get there.",
         "I'll be there in a moment.",
     ],
 )
@@ -69,6 +70,10 @@ def test_other_talk_of_time_is_no_request(text):
 @given(st.lists(st.sampled_from(["give me", "a", "minute", "to", ",", "um", "7", "٣", "wait"])))
 def test_any_wait_is_bounded(words):
     assert (request := time_asked(" ".join(words))) is None or 0 < request.wait_ms <= LONGEST_MS
+
+
+def test_a_long_hum_is_read_at_once():
+    assert not time_asked(60 * "m" + " pizza, give me a minute").bare
 
 
 def test_the_time_asked_for_outlasts_muttering_and_then_runs_out():

@@ -37,7 +37,7 @@ def test_a_rush_is_cut_short_with_503_and_running_calls_are_still_served(server)
     # One that took seconds to send `session.start` had got its upgrade already.
     answers = {(line.status, line.retry_after_s) for line in callers.refused}
     assert answers - {(101, None)} == {(503, 1)}
-    assert Scrape.of(server).sum("refusals_total") == len(callers.refused)
+    eventually(lambda: Scrape.of(server).sum("refusals_total") == len(callers.refused))
     eventually(lambda: rest(server, "/health/ready").is_success)
     with connected(server) as call:
         call.start()

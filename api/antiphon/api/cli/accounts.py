@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from antiphon.api.cli import values
 from antiphon.api.cli.errors import CommandError
+from antiphon.api.settings import data_dir, database_url
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -63,15 +64,23 @@ def read[M: BaseModel](model: type[M], fields: Mapping[str, Any]) -> M:
 
 
 @contextmanager
-def opened() -> Iterator[Database]:
-    """Turns whatever goes wrong inside into one line."""
+def opened(in_use: bool = False) -> Iterator[Database]:
+    """Turns whatever goes wrong inside into one line.
+
+    With `in_use`, it is neither made nor migrated: an order in a new one would reach no server.
+    """
     from sqlalchemy.exc import SQLAlchemyError
 
     from antiphon.api.protocol.errors import ProtocolError
-    from antiphon.api.store.database import StoreError, first_line, open_database
+    from antiphon.api.store.database import StoreError, first_line, join_database, open_database
 
+    if in_use and not (database_url() or any(data_dir().glob("*.db"))):
+        raise CommandError(
+            f"There is no database in {data_dir()}. "
+            "Set ANTIPHON_DATABASE_URL or ANTIPHON_DATA_DIR as the server has them."
+        )
     try:
-        yield open_database()
+        yield join_database(allow_newer=True) if in_use else open_database()
     except ProtocolError as error:
         flag = _FLAGS.get(error.param or "", f"'{error.param}'")
         raise CommandError(str(error).replace(f"'{error.param}'", flag, 1)) from None

@@ -93,7 +93,7 @@ async def _supervise(
         # Each round tells them again, in case one has restarted.
         while True:
             reports = await ask_media(roster, control.Retire())
-            is_empty = not any(report.calls for report in reports.values())
+            is_empty = not any(report.calls or report.unstored for report in reports.values())
             if is_empty and len(reports) == len(roster.ids("media")) and not bridge.crossing:
                 return
             await asyncio.sleep(_POLL_S)

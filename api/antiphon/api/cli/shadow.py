@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    with accounts.opened() as database:
+    with accounts.opened(in_use=True) as database:
         record = _act(database, args)
     if args.json:
         print(json.dumps(record))

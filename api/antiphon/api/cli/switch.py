@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     from antiphon.api.accounts import audit
     from antiphon.api.fleet.rollout import requests, switches
 
-    with accounts.opened() as database:
+    with accounts.opened(in_use=True) as database:
         if args.action == "list":
             found = switches.listing(database)
         else:

@@ -65,6 +65,8 @@ class Report(Record, frozen=True):
     calls: int = 0
     retiring: bool = False
     strain: Strain | None = None
+    # The journals and recordings that api has yet to take.
+    unstored: int = 0
 
 
 class Posting(Record, frozen=True):

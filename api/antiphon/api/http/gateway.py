@@ -34,7 +34,7 @@ from antiphon.api.protocol.errors import (
 from antiphon.api.protocol.limits import MAX_CONNECTIONS
 from antiphon.api.protocol.permissions import Via
 from antiphon.api.records.recordings import Recordings
-from antiphon.api.records.shelves import open_shelf
+from antiphon.api.records.shelves import is_shared, open_shelf
 from antiphon.api.records.spool import Spool
 from antiphon.api.safety.blocks import refuse_blocked
 from antiphon.api.settings import data_dir
@@ -85,7 +85,12 @@ class Gateway:
         self.poster = Poster(database, vault, self.tools.sender)
         self.courier.register(announce.KIND, self.poster.send, at_once=AT_ONCE)
         self.recordings = Recordings(
-            database, roster.gateway_id, self.followers, Spool(data_dir() / "spool"), open_shelf()
+            database,
+            roster.gateway_id,
+            self.followers,
+            Spool(data_dir() / "spool"),
+            open_shelf(),
+            is_shared(),
         )
 
     async def catch_up(self) -> None:

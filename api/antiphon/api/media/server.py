@@ -175,6 +175,7 @@ class MediaServer:
             accepting=self._board.accepting and not self._retiring,
             calls=len(self._board.calls),
             retiring=self._retiring,
+            unstored=len(self._board.outbox) + len(self._board.outbox.tapes.open),
             connections=self._board.connections,
             late_ticks=self._board.punctuality.late_ticks,
             strain=self._board.admission.strain,

@@ -35,7 +35,9 @@ class Recordings:
         followers: Mapping[str, Follower],
         spool: Spool,
         shelf: Shelf,
+        shelf_is_shared: bool = True,
     ) -> None:
+        self._shelf_is_shared = shelf_is_shared
         self._database, self._gateway_id, self._followers = database, gateway_id, followers
         self._spool, self._shelf = spool, shelf
         # One for each media process, and one for each session.
@@ -139,6 +141,8 @@ class Recordings:
             SessionRow.closed_at.is_not(None)
         )
         deleted = some.filter_by(recording="stored").where(SessionRow.deleted_at.is_not(None))
+        if not self._shelf_is_shared:
+            deleted = deleted.filter_by(gateway_id=self._gateway_id)
         with self._database() as db:
             return [*db.scalars(ended), *db.scalars(deleted)]
 
@@ -148,6 +152,9 @@ class Recordings:
             if path.exists():
                 path.unlink()
             self._shelf.delete(path.name)
+            if not self._shelf_is_shared and row.gateway_id != self._gateway_id:
+                # Its own gateway has it, and must still find the row marked.
+                return
         elif row.recording == "pending":
             if path.exists():
                 self._shelf.take(path)

@@ -88,6 +88,11 @@ class Bucket:
             self._store.delete(name)
 
 
+def is_shared() -> bool:
+    """By default, each gateway has a shelf of its own."""
+    return bool(os.environ.get(VARIABLE, "").strip())
+
+
 def open_shelf() -> Shelf:
     place = os.environ.get(VARIABLE, "").strip()
     scheme, is_url, rest = place.partition("://")

@@ -58,6 +58,8 @@ class Foreground:
         self._faint_level_db: float | None = None
         # The last utterance, if it was faint.
         self._last_faint: Voiceprint | None = None
+        # Whether the last turn was far louder than the caller, and whether two have agreed on them.
+        self._was_loud = self._is_settled = False
         # What has come since the last near frame or verdict.
         self._run = deque[Sound](maxlen=_MEASURED_FRAMES)
         self._run_voiced = self._run_quiet = 0
@@ -105,16 +107,21 @@ class Foreground:
         if had_words and len(self._frames) >= _PHRASE_FRAMES:
             heard = voiceprints.measure(list(self._frames))
             is_faint = self._faint_level_db is not None
-            if self.caller is None or heard.level_db > self.caller.level_db + NEAR_DB:
-                self.caller = heard
+            is_loud = bool(self.caller and heard.level_db > self.caller.level_db + NEAR_DB)
+            if self.caller is None or (is_loud and (self._was_loud or not self._is_settled)):
+                self.caller, self._is_settled = heard, False
+            elif is_loud:
+                # One shout must not make the caller's usual voice pass for the background.
+                pass
             elif heard.level_db > self.caller.level_db - NEAR_DB:
                 self.caller = voiceprints.blend(self.caller, heard, _LEARNING_SHARE)
+                self._is_settled = True
             elif is_faint and self._last_faint:
                 # Once could be a mistake, which would let the whole background in.
                 both = voiceprints.blend(self._last_faint, heard, 0.5)
                 if voiceprints.distance(both, self.caller) <= _SAME_ON_AVERAGE:
                     self.caller = structs.replace(self.caller, level_db=both.level_db)
-            self._last_faint = heard if is_faint else None
+            self._last_faint, self._was_loud = heard if is_faint else None, is_loud
         self._forget_utterance()
 
     @property

@@ -17,7 +17,7 @@ RELEASE_TAIL_MS = 300
 _REQUEST_OVER_MS = 400
 # A window with a long silence in it is slow to read, and is read badly.
 _LONG_SILENCE_MS = 2500
-_MUTTERING = re.compile(r"(?:(?:u+[hm]+|h?m+|mhm|a+h+|o+h+|erm?) ?)+")
+_MUTTERING = re.compile(r"(?:(?:mhm|u++[hm]++|h?m++|a++h++|o++h++|erm?) ?)+")
 
 
 class Order(Enum):

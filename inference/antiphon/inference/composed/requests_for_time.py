@@ -19,13 +19,15 @@ _AMOUNT = (
     rf"(?:of |de |more |quick )?{_UNIT}"
 )
 _FILLER = (
-    "u+[hm]+|h?m+|oh|okay|ok|yes|yeah|well|so|sorry|please|actually|no|wait|hold on|hang on|"
+    "u++[hm]++|h?m++|oh|okay|ok|yes|yeah|well|so|sorry|please|actually|no|wait|hold on|hang on|"
     "sure|right|alright|s[ií]|vale|bueno|perd[oó]n|por favor"
 )
 _CLAUSE = rf"(?:^|\| )(?:(?:{_FILLER}) )*"
 _POLITELY = "(?:(?:can|could|would|will) you (?:please )?)?(?:just )?"
 _REQUEST = (
-    rf"\b{_POLITELY}(?:give me|gimme|i (?:just )?need|d[ae]me|necesito) {_AMOUNT}"
+    rf"\b{_POLITELY}(?:give me|gimme|d[ae]me) {_AMOUNT}"
+    # "I need ten minutes" tells how long something takes.
+    rf"|\b(?:i (?:just )?need|necesito) (?=(?:just |solo )?(?:a|an?other|one|un|otro) ){_AMOUNT}"
     rf"|{_CLAUSE}{_POLITELY}(?:wait|hold on|hang on|hold|esp[eé]r[ae](?:me)?) (?:for )?{_AMOUNT}"
     # "One minute" alone may well be an answer.
     rf"|{_CLAUSE}(?:just (?:a|one) {_UNIT}|(?:one|un) (?:{_SHORT})|one minute(?= (?:\| )?please))"

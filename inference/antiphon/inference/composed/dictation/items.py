@@ -185,6 +185,13 @@ _LEAD_IN = re.compile(
     re.I,
 )
 _MOST_MAILBOX_WORDS = 24
+# As in "I got an email about my order at shop.com", which holds no address.
+_PROSE = re.compile(
+    r"(?<!\S)(?:about|my|your|our|his|her|their|this|from|with|was|were|have|had|got|sent|we|they)"
+    r" (?!dot|underscore|dash)",
+    re.I,
+)
+_A_MESSAGE = re.compile(r"\b(?:an|the|your|that|this|some) e-?mails? $", re.I)
 
 
 def _email(text: str) -> Item | None:
@@ -196,6 +203,8 @@ def _email(text: str) -> Item | None:
     start = lead_in.end() if lead_in else 0
     said = text[start : match.start()]
     if not (mailbox := _address_part(said)) or len(said.split()) > _MOST_MAILBOX_WORDS:
+        return None
+    if _PROSE.search(said) or _A_MESSAGE.search(text, max(0, start - 16), start):
         return None
     domain = _address_part(match["domain"], is_domain=True)
     whole = re.search(rf"\.(?:{_LAST_LABELS})$", domain) is not None

@@ -37,7 +37,8 @@ def write(
 ) -> tuple[list[HeardWord], Stage]:
     text = text_of(words)
     kinds = kinds_in(text, asked, before)
-    if not asked and text.endswith("?") and is_question(text):
+    is_answer = asked and (asked != "spelling" or SHAPES["spelling"].search(text))
+    if not is_answer and text.endswith("?") and is_question(text):
         # "Can you call me on…" may dictate. "Can you spell NASA?" does not.
         kinds = [kind for kind in kinds if kind not in ("spelling", "date")]
     items: list[Item] = []
