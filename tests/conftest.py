@@ -33,3 +33,23 @@ def engines():
     from tests.engines import Engines
 
     return Engines()
+
+
+@pytest.fixture
+def dial_composed(engines):
+    """Opens calls with the real composed engine, on a supplied clock."""
+    from antiphon.inference.link.entries import COMPOSED, Preferences
+    from tests.voice.simulation import Call
+
+    calls = []
+
+    def open_call(entries=(), **preferences):
+        setup = {"entries": entries, "preferences": Preferences(**preferences)}
+        calls.append(Call(engines[COMPOSED], engines, **setup))
+        calls[-1].wait(300)
+        return calls[-1]
+
+    yield open_call
+    for call in calls:
+        call.session.close()
+    engines.settle()

@@ -2,28 +2,18 @@
 
 import pytest
 
-from antiphon.inference.link.entries import COMPOSED, Policy, Prefer, Preferences, Seed
+from antiphon.inference.link.entries import Policy, Prefer, Preferences, Seed
 from load.voices import speak
-from tests.voice.simulation import Call
 
 NUMBER = "seven eight three, <1400> nine eight three, <900> one six two five."
 
 
 @pytest.fixture
-def dial(engines):
-    calls = []
-
+def dial(dial_composed):
     def open_call(question="How can I help?", **preferences):
-        entries = [Policy("every"), Seed("assistant", question)]
-        setup = {"entries": entries, "preferences": Preferences(**preferences)}
-        calls.append(Call(engines[COMPOSED], engines, **setup))
-        calls[-1].wait(300)
-        return calls[-1]
+        return dial_composed([Policy("every"), Seed("assistant", question)], **preferences)
 
-    yield open_call
-    for call in calls:
-        call.session.close()
-    engines.settle()
+    return open_call
 
 
 def test_a_number_that_was_asked_for_reaches_the_backend_whole_and_in_its_usual_form(dial):

@@ -68,14 +68,11 @@ def judge(db: Session, row: RolloutRow, news: Evidence, now_s: float) -> None:
 
 
 def show(database: Database, which: str) -> dict[str, Any]:
-    with database() as db:
-        return _describe(trials.get(db, RolloutRow, which), trials.now_s(db))
+    return trials.show(database, RolloutRow, _describe, which)
 
 
 def page(database: Database, after: str | None, limit: int) -> list[dict[str, Any]]:
-    with database() as db:
-        now_s = trials.now_s(db)
-    return [_describe(row, now_s) for row in trials.page(database, RolloutRow, after, limit)]
+    return trials.page(database, RolloutRow, _describe, after, limit)
 
 
 def _save(

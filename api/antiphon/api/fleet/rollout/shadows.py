@@ -68,14 +68,11 @@ def add(row: ShadowRow, news: Evidence) -> None:
 
 
 def show(database: Database, which: str) -> dict[str, Any]:
-    with database() as db:
-        return _describe(trials.get(db, ShadowRow, which), trials.now_s(db))
+    return trials.show(database, ShadowRow, _describe, which)
 
 
 def page(database: Database, after: str | None, limit: int) -> list[dict[str, Any]]:
-    with database() as db:
-        now_s = trials.now_s(db)
-    return [_describe(row, now_s) for row in trials.page(database, ShadowRow, after, limit)]
+    return trials.page(database, ShadowRow, _describe, after, limit)
 
 
 def _describe(row: ShadowRow, now_s: float) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What the stored ramps and shadow runs share: one lock, one clock, and how they are found."""
 
 import uuid
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -14,6 +15,9 @@ from antiphon.api.store.rollout_tables import RolloutRow, ShadowRow, Trial
 
 _LOCK = int.from_bytes(b"rollouts")
 _NAMES = {RolloutRow: "rollout", ShadowRow: "shadow run"}
+
+# From a row and the time.
+type Describe[T] = Callable[[T, float], dict[str, Any]]
 
 
 def lock(db: Session, *, wait: bool = True) -> bool:
@@ -55,11 +59,22 @@ def get[T: Trial](db: Session, table: type[T], id_or_engine: str) -> T:
     return row
 
 
-def page[T: Trial](database: Database, table: type[T], after: str | None, limit: int) -> list[T]:
+def show[T: Trial](
+    database: Database, table: type[T], describe: Describe[T], which: str
+) -> dict[str, Any]:
+    with database() as db:
+        return describe(get(db, table, which), now_s(db))
+
+
+def page[T: Trial](
+    database: Database, table: type[T], describe: Describe[T], after: str | None, limit: int
+) -> list[dict[str, Any]]:
     """Newest first."""
     query = select(table).order_by(table.id.desc()).limit(limit)
     with database() as db:
-        return list(db.scalars(query.where(table.id < after) if after else query))
+        at_s = now_s(db)
+        rows = db.scalars(query.where(table.id < after) if after else query)
+        return [describe(row, at_s) for row in rows]
 
 
 def read[S](row: Trial, kind: type[S]) -> S:
