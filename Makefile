@@ -19,7 +19,7 @@ run: install
 	@$(BIN)/antiphon serve
 
 test: test-tools
-	$(MAKE) --jobs 2 --no-print-directory test-light lint test-computed
+	$(MAKE) --jobs 3 --no-print-directory test-light lint test-computed
 	$(MAKE) --no-print-directory test-spoken
 
 test-tools: install .venv/.installed-dev tests/js/node_modules sdk_js/node_modules frameworks
